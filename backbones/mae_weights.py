@@ -1,0 +1,88 @@
+"""Finding and loading MAE weights in the layout of the Hugging Face hub."""
+
+import json
+import re
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from lightning_plants.core.errors import UserError
+
+_FILES = ("config.json", "model.safetensors")
+_SCRATCH = "--model.pretrained false to train from scratch"
+_OUTER_NAMES = {
+    "embed": "embeddings.patch_embeddings.projection",
+    "class_token": "embeddings.cls_token",
+    "positions": "embeddings.position_embeddings",
+    "norm": "layernorm",
+}
+_BLOCK_NAMES = {
+    "attention_norm": ["layernorm_before"],
+    "qkv": [f"attention.attention.{part}" for part in ("query", "key", "value")],
+    "project": ["attention.output.dense"],
+    "mlp_norm": ["layernorm_after"],
+    "expand": ["intermediate.dense"],
+    "reduce": ["output.dense"],
+}
+
+
+def find_weights(name: str, hub_id: str | None, pretrained: bool | str) -> Path:
+    """The folder that holds the weights: the one given, or the hub's, downloaded once."""
+    if isinstance(pretrained, str):
+        folder = Path(pretrained).expanduser()
+        folder = folder.parent if folder.is_file() else folder
+        if not all((folder / file).is_file() for file in _FILES):
+            raise UserError(
+                f"--model.pretrained {pretrained}: expected a folder that holds "
+                f"{' and '.join(_FILES)}, as on the Hugging Face hub; or give true or false."
+            )
+        return folder
+    if hub_id is None:
+        raise UserError(
+            f"'{name}' has no published weights. Pass --model.backbone vit_base_mae, "
+            f"--model.pretrained FOLDER with weights of your own, or {_SCRATCH}."
+        )
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        paths = [try_to_load_from_cache(hub_id, file) for file in _FILES]
+        if not all(isinstance(path, str) for path in paths):
+            paths = [hf_hub_download(hub_id, file) for file in _FILES]
+    except Exception as error:  # the hub's client raises its own, its transport's and the disk's
+        cause = str(error).strip().partition("\n")[0]
+        smaller = "  --model.backbone vit_base_mae for the smaller encoder\n" * ("large" in name)
+        raise UserError(
+            f"'{name}' needs the weights {hub_id} from huggingface.co, which cannot be had "
+            f"({cause}). Connect and run again, or pass one of:\n"
+            f"  --model.pretrained FOLDER with a copy of its {' and '.join(_FILES)}\n"
+            f"{smaller}  {_SCRATCH}"
+        ) from error
+    return Path(str(paths[-1])).parent
+
+
+def load_encoder(encoder: nn.Module, folder: Path, depth: int, num_heads: int) -> None:
+    """Fill every parameter of a `VisionTransformer` from a ViTMAE checkpoint."""
+    try:
+        config = json.loads((folder / _FILES[0]).read_bytes())
+        saved = {k.removeprefix("vit."): v for k, v in load_file(folder / _FILES[1]).items()}
+        # No tensor's shape would show that the heads differ, or that blocks are left over.
+        theirs = config["num_hidden_layers"], config["num_attention_heads"]
+        if theirs != (depth, num_heads):
+            raise ValueError(f"they have (blocks, heads) {theirs}, not {depth, num_heads}")
+        encoder.load_state_dict({name: _tensor(name, saved) for name in encoder.state_dict()})
+    except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
+        raise UserError(
+            f"The weights in {folder} do not fit this ViT ({' '.join(str(error).split())[:200]}). "
+            f"Choose the --model.backbone of their size, or pass {_SCRATCH}."
+        ) from error
+
+
+def _tensor(name: str, saved: dict[str, Tensor]) -> Tensor:
+    if block := re.fullmatch(r"blocks\.(\d+)\.(\w+)\.(\w+)", name):
+        index, layer, kind = block.groups()
+        return torch.cat([saved[f"encoder.layer.{index}.{p}.{kind}"] for p in _BLOCK_NAMES[layer]])
+    layer, dot, kind = name.partition(".")
+    return saved[_OUTER_NAMES[layer] + dot + kind]

@@ -1,0 +1,1 @@
+"""Folders to samples to batches. Reading and checking need no torch."""

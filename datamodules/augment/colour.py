@@ -1,0 +1,27 @@
+"""Hue, saturation, exposure and greyscale, as one 3x3 matrix an image."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from lightning_plants.datamodules.augment.dice import Dice
+
+NAMES = ("hue", "saturation", "exposure", "grayscale")
+_LUMA = (0.299, 0.587, 0.114)
+
+
+def recolour(images: Tensor, dice: Dice) -> Tensor:
+    count = len(images)
+    angle = dice.amount("hue", -0.05, 0.05, 0, count, 1, 1) * (2 * math.pi)
+    saturation = dice.amount("saturation", 0.7, 1.3, 1, count, 1, 1)
+    saturation = saturation * ~dice.applies("grayscale", count, 1, 1)
+    exposure = dice.amount("exposure", 0.7, 1.3, 1, count, 1, 1)
+
+    same = torch.eye(3, device=images.device)
+    # Rodrigues' formula turns colours about the grey axis.
+    cross = (same.roll(1, 0) - same.roll(-1, 0)) / math.sqrt(3)
+    turn = angle.cos() * same + angle.sin() * cross + (1 - angle.cos()) / 3
+    to_grey = sum(weight * row for weight, row in zip(_LUMA, same, strict=True))
+    matrix = exposure * (saturation * same + (1 - saturation) * to_grey) @ turn
+    return (matrix @ images.flatten(2)).view(images.shape).clamp_(0, 255)

@@ -1,0 +1,96 @@
+"""Flip, crop, shear, rotation and Mosaic, in one resampling.
+
+Each output image has T tiles: one, or four with Mosaic. A tile is a rectangle of the output that
+shows one image of the batch through an affine map. Shape letters: B images, T tiles, M slots.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from lightning_plants.core.boxes import areas, centres, from_centres, sizes
+from lightning_plants.core.preprocessing import PAD
+from lightning_plants.core.structures import Batch, Targets
+from lightning_plants.datamodules.augment.dice import Dice
+
+NAMES = ("flip", "crop", "shear", "rotation", "mosaic")
+MIN_VISIBLE = 0.3  # of a box's area; with less in sight its object is dropped
+_MOSAIC_ZOOM = (0.7, 1.0)
+
+
+def warp(batch: Batch, dice: Dice) -> Batch:
+    count, side = len(batch.images), batch.images.shape[-1]
+    tiles = 4 if dice.uses("mosaic") else 1
+    mosaic = dice.applies("mosaic", count, 1)
+    # Partners are the next images of the batch, which is shuffled: nothing more is fetched.
+    tile = torch.arange(tiles, device=dice.device)
+    sources = (torch.arange(count, device=dice.device)[:, None] + tile) % count
+    photo = batch.sizes[sources]  # (B, T, 2)
+
+    # Without Mosaic the tiles meet at the far corner, so that the first one is the whole output.
+    meet = torch.where(mosaic, (dice.uniform(0.25, 0.75, count, 2) * side).round(), side)[:, None]
+    is_far = torch.stack([tile % 2, tile // 2], -1).bool()
+    low, high = torch.where(is_far, meet, 0), torch.where(is_far, side, meet)
+
+    cropped = dice.applies("crop", count, tiles)
+    zoom = torch.where(cropped, dice.uniform(0.6, 1, count, tiles).rsqrt(), 1)
+    zoom = zoom * torch.where(mosaic, dice.uniform(*_MOSAIC_ZOOM, count, tiles), 1)
+    linear, inverse = _linear_maps(dice, zoom)
+    # A photo slides as far as it still covers its tile or, if it is smaller, stays inside it.
+    shown = photo * zoom[..., None]
+    slide = dice.uniform(0, 1, count, tiles, 2) * (cropped | mosaic)[..., None]
+    middle = low + shown / 2 + slide * (high - low - shown)
+    shift = middle - _apply(linear, photo / 2)
+
+    axis = torch.arange(side, device=dice.device)
+    tile_at = (axis >= meet[..., :1]).long() + 2 * (axis[:, None] >= meet[..., 1:]).long()
+    grid = _sampling_grid(inverse, -_apply(inverse, shift), sources, tile_at)
+    images = _resample(batch.images.float() - PAD, grid, "bilinear") + PAD
+
+    boxes, labels, valid = (field[sources] for field in batch.targets[:3])
+    linear, shift, low, high = (x[:, :, None] for x in (linear, shift, low, high))
+    whole = from_centres(_apply(linear, centres(boxes)) + shift, _apply(linear.abs(), sizes(boxes)))
+    boxes = whole.clamp(low.tile(2), high.tile(2))
+    valid = valid & (areas(boxes) > MIN_VISIBLE * areas(whole))
+    targets = Targets(*(field.flatten(1, 2) for field in (boxes, labels, valid)))
+    return Batch(images, targets, torch.full_like(batch.sizes, side))
+
+
+def _linear_maps(dice: Dice, zoom: Tensor) -> tuple[Tensor, Tensor]:
+    """(B, T, 2, 2) flip, then shear, then rotation and zoom; and the inverse."""
+    shape = zoom.shape
+    flip = torch.where(dice.applies("flip", *shape), -1.0, 1.0)
+    sheared = dice.applies("shear", *shape)
+    shear_x, shear_y = (dice.uniform(-1, 1, 2, *shape) * math.radians(10) * sheared).tan()
+    angle = dice.amount("rotation", -15, 15, 0, *shape).deg2rad()
+    cos, sin = angle.cos() * zoom, angle.sin() * zoom
+    a, b = (cos - sin * shear_y) * flip, cos * shear_x - sin
+    c, d = (sin + cos * shear_y) * flip, sin * shear_x + cos
+    inverse = torch.stack([d, -b, -c, a], -1) / (a * d - b * c)[..., None]
+    return torch.stack([a, b, c, d], -1).unflatten(-1, (2, 2)), inverse.unflatten(-1, (2, 2))
+
+
+def _apply(matrices: Tensor, points: Tensor) -> Tensor:
+    return (matrices * points[..., None, :]).sum(-1)  # no matmul, which TF32 would round
+
+
+def _sampling_grid(inverse: Tensor, offset: Tensor, sources: Tensor, tile_at: Tensor) -> Tensor:
+    """(B, S, S, 2): where each output pixel lies on the strip that `_resample` reads."""
+    count, side = tile_at.shape[:2]
+    pitch = side + 2
+    terms = torch.cat([inverse.flatten(2), offset, sources[..., None] * pitch + 1.0], -1)
+    a, b, c, d, x0, y0, top = (
+        term.gather(1, tile_at.flatten(1)).view_as(tile_at) for term in terms.unbind(-1)
+    )
+    axis = torch.arange(side, device=tile_at.device) + 0.5
+    x = a * axis + b * axis[:, None] + x0
+    y = (c * axis + d * axis[:, None] + y0).clamp(-0.5, side + 0.5) + top
+    return torch.stack([x * (2 / side) - 1, y * (2 / (count * pitch)) - 1], -1)
+
+
+def _resample(maps: Tensor, grid: Tensor, mode: str) -> Tensor:
+    """Sample the batch as one tall strip, its images parted by rows of zeros."""
+    strip = F.pad(maps, (0, 0, 1, 1)).transpose(0, 1).flatten(1, 2)
+    return F.grid_sample(strip.expand(len(grid), -1, -1, -1), grid, mode, align_corners=False)

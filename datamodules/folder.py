@@ -1,0 +1,138 @@
+"""One look at a user's folder: which files it holds, and what is wrong with them."""
+
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lightning_plants.core.errors import UserError
+from lightning_plants.core.images import SUFFIXES
+
+MAX_ANNOTATION_BYTES = 1 << 30
+MAX_YAML_BYTES = 8 << 20
+_SHOWN_FAULTS = 200
+_SHOWN_NAMES = 20
+_CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+
+Stamp = tuple[int, int]  # a file's size and modification time
+
+
+class Fault(UserError):
+    """Something wrong with one file; reading goes on, to find the rest."""
+
+
+def stem(name: str) -> str:
+    return posixpath.splitext(name.rpartition("/")[2])[0]
+
+
+def suffix(name: str) -> str:
+    return posixpath.splitext(name)[1].lower()
+
+
+def parent(name: str) -> str:
+    return name.rpartition("/")[0]
+
+
+def some(names: Iterable[str]) -> str:
+    """A list for a message, cut short if it is long."""
+    listed = list(names)
+    more = f" and {len(listed) - _SHOWN_NAMES} more" * (len(listed) > _SHOWN_NAMES)
+    return ", ".join(listed[:_SHOWN_NAMES]) + more
+
+
+class Folder:
+    """The files under a root, by their names relative to it, and the notes taken on them."""
+
+    def __init__(self, root: Path) -> None:
+        if not root.is_dir():
+            cause = "is not a folder" if root.exists() else "does not exist"
+            raise UserError(f"{root} {cause}. Give the folder that holds your images and labels.")
+        self.root = root
+        self.faults: list[str] = []
+        self._notes: dict[str, list[str]] = defaultdict(list)
+        self.files: dict[str, Stamp] = dict(sorted(self._walk(root, "", {root.resolve()})))
+        self._by_suffix: dict[str, list[str]] = defaultdict(list)
+        for name in self.files:
+            self._by_suffix[suffix(name)].append(name)
+
+    def _walk(self, path: Path, prefix: str, above: set[Path]) -> Iterator[tuple[str, Stamp]]:
+        try:
+            entries = list(os.scandir(path))
+        except OSError as error:
+            self.faults.append(f"{path}: cannot be listed ({error.strerror}).")
+            return
+        if prefix and {"config.yaml", "split.json"} <= {entry.name for entry in entries}:
+            return  # one of our own run folders
+        for entry in entries:
+            name, hidden = prefix + entry.name, entry.name.startswith(".")
+            if entry.is_dir():
+                real = Path(entry).resolve()
+                if not (hidden or entry.name in _CLUTTER or real in above):
+                    yield from self._walk(Path(entry), f"{name}/", above | {real})
+            elif hidden and not re.fullmatch(r"\.[^_].*\.json", entry.name):
+                continue  # browsers turn Roboflow's `_annotations.coco.json` into a dot file
+            elif entry.is_file():
+                status = entry.stat()
+                yield name, (status.st_size, status.st_mtime_ns)
+            elif suffix(name) in {*SUFFIXES, ".txt", ".xml", ".json"}:
+                self.faults.append(f"{name}: a link to a file that is not there. Restore it.")
+
+    def named(self, *suffixes: str) -> list[str]:
+        """The files that end in one of these lower-case suffixes, in any case."""
+        return sorted(name for ending in suffixes for name in self._by_suffix.get(ending, ()))
+
+    @cached_property
+    def images(self) -> list[str]:
+        return self.named(*SUFFIXES)
+
+    def bytes(self, name: str, limit: int = MAX_ANNOTATION_BYTES) -> bytes:
+        """The content of an annotation file."""
+        if name in self.files and self.files[name][0] > limit:
+            raise Fault(f"{name}: larger than the limit of {limit >> 20} MiB. Split it up.")
+        try:
+            return (self.root / name).read_bytes()
+        except OSError as error:
+            raise Fault(f"{name}: cannot be read ({error.strerror}).") from error
+
+    def text(self, name: str, limit: int = MAX_ANNOTATION_BYTES) -> str:
+        try:
+            return self.bytes(name, limit).decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise Fault(f"{name}: not UTF-8 text. Save it again as UTF-8.") from error
+
+    def yaml(self, name: str) -> Any:
+        """Lists, mappings and strings only: a class called `no` or `1.10` keeps its name."""
+        try:
+            return yaml.load(self.text(name, MAX_YAML_BYTES), yaml.BaseLoader)
+        except (yaml.YAMLError, RecursionError) as error:
+            raise Fault(f"{name}: not valid YAML ({' '.join(str(error).split())}).") from error
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Note a refusal that the block raises, and go on after the block."""
+        try:
+            yield
+        except UserError as error:
+            self.faults.append(str(error))
+
+    def warn(self, what: str, where: str) -> None:
+        """Note something that does not stop reading. Notes of one kind make one warning."""
+        self._notes[what].append(where)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"{what} ({len(where)}): {some(where)}" for what, where in self._notes.items()]
+
+    def refuse_if_faulty(self) -> None:
+        if faults := list(dict.fromkeys(self.faults)):
+            lines = faults[:_SHOWN_FAULTS]
+            lines += [f"and {len(faults) - len(lines)} more"] * (len(faults) > len(lines))
+            count = f"{len(faults)} fault{'s' * (len(faults) > 1)}"
+            raise UserError("\n  ".join([f"{self.root} has {count}:", *lines]))

@@ -1,0 +1,140 @@
+"""What names and folders say: which image a label belongs to, and which split a file is in."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+from lightning_plants.datamodules.folder import Folder, parent, some, stem
+
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "eval"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_ROLE = re.compile(
+    r"(jpeg)?images?|imgs?|photos?|labels?|annotations?|annots?|anns?|masks?|xmls?|jsons?|txts?"
+)
+_FILLER = re.compile(rf"{_ROLE.pattern}|obj|data|set|dataset|split|seg|\d*")
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|\d+", text.lower())
+
+
+def split_named(part: str, strict: bool = True) -> str | None:
+    """The split that one name stands for: `valid`, `train2017`, `obj_train_data`.
+
+    A strict reading wants no other word, so that `yield_test_2024` is no test split.
+    """
+    words = _words(part)
+    if strict and not all(word in _SPLIT_WORDS or _FILLER.fullmatch(word) for word in words):
+        return None
+    splits = {_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS}
+    return splits.pop() if len(splits) == 1 else None
+
+
+@lru_cache(4096)
+def split_of_folder(folder: str) -> str | None:
+    """The split that the innermost telling part of a folder's path names."""
+    return next(filter(None, map(split_named, reversed(folder.split("/")))), None)
+
+
+@lru_cache(4096)
+def _without_roles(folder: str) -> tuple[str, ...]:
+    """`images/train`, `labels/train` and `train_labels` are all the same place."""
+    return tuple(_SPLIT_WORDS.get(w, w) for w in _words(folder) if not _ROLE.fullmatch(w))
+
+
+def fold(name: str) -> str:
+    """A name as Windows and macOS compare it."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def pair(
+    folder: Folder,
+    labels: Iterable[str],
+    images: Iterable[str],
+    key: Callable[[str], str] = stem,
+) -> dict[str, str]:
+    """The label file of each image that has one.
+
+    A label goes to the image of its `key` beside it, else in the matching folder, else anywhere
+    in its split. The last only holds for a folder of labels that matched in neither other way.
+    """
+    places: list[Callable[[str], object]] = [
+        lambda name: (parent(name), key(name)),
+        lambda name: (_without_roles(parent(name)), key(name)),
+        lambda name: (_without_roles(parent(name)), fold(key(name))),
+        lambda name: fold(key(name)),
+    ]
+    label_of: dict[str, str] = {}
+    labels, images = list(labels), list(images)
+    for place in places:
+        anywhere = place is places[-1]
+        settled = {parent(label) for label in label_of.values()} if anywhere else set()
+        found: dict[object, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for label in labels:
+            if parent(label) not in settled:
+                found[place(label)][0].append(label)
+        for image in images if found else ():
+            if (where := place(image)) in found:
+                found[where][1].append(image)
+        for own_labels, own_images in found.values():
+            splits = {split_of_folder(parent(name)) for name in own_labels + own_images} - {None}
+            if not own_images or len(splits) > 1:
+                continue
+            if len(own_labels) + len(own_images) > 2:
+                folder.faults.append(
+                    f"{some(own_labels)} and {some(own_images)} share a name, so it is unclear "
+                    "which labels belong to which image. Rename or remove the extra files."
+                )
+            for i in range(max(len(own_labels), len(own_images))):
+                label_of[own_images[i % len(own_images)]] = own_labels[i % len(own_labels)]
+        taken = set(label_of.values())
+        labels = [label for label in labels if label not in taken]
+        images = [image for image in images if image not in label_of]
+    return label_of
+
+
+class PathIndex:
+    """Finds files by paths that were written on another computer, or before a move."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._by_stem: dict[str, list[str]] = defaultdict(list)
+        for name in names:
+            self._by_stem[fold(stem(name))].append(name)
+
+    def find(self, written: str, near: str = "") -> list[str]:
+        """The best matches of a path or a bare stem, as given in the file `near`."""
+        written = written.strip().replace("\\", "/")
+        parts = fold(written).split("/")
+        # A bare stem may hold dots, so the whole of it is tried first.
+        whole = self._by_stem.get(parts[-1], [])
+        candidates = whole or self._by_stem.get(stem(parts[-1]), [])
+        if len(candidates) < 2:
+            return candidates
+        split = split_of_folder(parent(near)) or split_named(stem(near), strict=False)
+
+        def likeness(name: str) -> tuple[int, ...]:
+            own = fold(name).split("/")
+            return (
+                own[-1] == parts[-1],
+                _shared(own[-2::-1], parts[-2::-1]),
+                _shared(name.split("/")[:-1], near.split("/")[:-1]),
+                split is not None and split_of_folder(parent(name)) == split,
+                parent(name) == parent(near),
+                name.rpartition("/")[2] == written.rpartition("/")[2],
+            )
+
+        scores = list(map(likeness, candidates))
+        return [
+            name for name, score in zip(candidates, scores, strict=True) if score == max(scores)
+        ]
+
+
+def _shared(a: list[str], b: list[str]) -> int:
+    """How many leading items are equal."""
+    pairs = enumerate(zip(a, b, strict=False))
+    return next((i for i, (x, y) in pairs if x != y), min(len(a), len(b)))

@@ -1,0 +1,115 @@
+"""The DataModule that reads a folder as it is."""
+
+import contextlib
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningDataModule
+
+from lightning_plants.core.errors import require
+from lightning_plants.core.images import UnreadableImage
+from lightning_plants.core.preprocessing import Preprocessing
+from lightning_plants.core.samples import Dataset, Sample
+from lightning_plants.datamodules.augment.pipeline import Augment
+from lightning_plants.datamodules.loader import BatchLoader
+from lightning_plants.datamodules.pixels import Pixels, Place
+from lightning_plants.datamodules.reading import Reading
+from lightning_plants.datamodules.synthetic.sample import sample_folder
+
+MAX_IMAGE_SIZE = 4096
+
+
+class PlantData(LightningDataModule):
+    """Images and labels from one folder.
+
+    Args:
+        root: The folder, as the labelling tool saved it. Without one, the synthetic sample.
+        image_size: The side of the square that photos are letterboxed into.
+        batch_size: Images in a step.
+        augment: Names of the augmentations for training.
+        augment_chances: The share of images that an augmentation applies to; a half if not given.
+        split_seed: Seeds a split that has to be made. It is apart from the training seed.
+        cache: Where decoded images are kept: auto, device, disk or none.
+        cache_gb: The size that the disk caches of all runs stay under.
+        sample_scenes: Training scenes in the synthetic sample.
+    """
+
+    def __init__(
+        self,
+        root: str | None = None,
+        image_size: int = 224,
+        batch_size: int = 32,
+        augment: list[str] | None = None,
+        augment_chances: dict[str, float] | None = None,
+        split_seed: int = 0,
+        cache: Place = "auto",
+        cache_gb: float = 50.0,
+        sample_scenes: int = 1024,
+    ) -> None:
+        super().__init__()
+        require(
+            32 <= image_size <= MAX_IMAGE_SIZE,
+            f"--data.image_size is {image_size}. Give 32 to {MAX_IMAGE_SIZE}.",
+        )
+        require(batch_size > 0, f"--data.batch_size is {batch_size}. Give at least 1.")
+        require(sample_scenes > 0, f"--data.sample_scenes is {sample_scenes}. Give at least 1.")
+        require(split_seed >= 0, f"--data.split_seed is {split_seed}. Give 0 or more.")
+        require(root != "", "--data.root is empty. Give a folder, or leave it out for the sample.")
+        self.root, self.batch_size, self.split_seed = root, batch_size, split_seed
+        self.preprocessing = Preprocessing(image_size)
+        self.augment = Augment(augment or (), augment_chances)
+        self.cache, self.cache_gb, self.sample_scenes = cache, cache_gb, sample_scenes
+        self.task: str | None = None
+
+    @cached_property
+    def reading(self) -> Reading:
+        """The labels, read but not yet split. No image has been decoded for this."""
+        return Reading(self.root or sample_folder(self.sample_scenes), self.task)
+
+    @cached_property
+    def pixels(self) -> Pixels:
+        """The decoded images. The one decoding serves both the cache and the checks."""
+        reading, size = self.reading, self.preprocessing.image_size
+
+        def first_decode(sample: Sample) -> np.ndarray:
+            image = reading.source.facts.decode(sample, size)
+            return self.preprocessing.letterbox(image, sample.size)
+
+        with contextlib.suppress(UnreadableImage):
+            limit = int(self.cache_gb * 1e9)
+            return Pixels(reading.usable, self.preprocessing, self.cache, limit, first_decode)
+        reading.check()  # names every such image, not only the first
+        return Pixels(reading.usable, self.preprocessing)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        """The samples, checked and split."""
+        _ = self.pixels
+        return self.reading.finish(self.split_seed)
+
+    def loader(self, split: str, device: torch.device) -> BatchLoader:
+        """Every image of a split once, in order and unchanged."""
+        return BatchLoader(self.dataset.subset(split), self.pixels.to(device), self.batch_size)
+
+    def train_dataloader(self) -> BatchLoader:
+        samples, pixels = self.dataset.subset("train"), self.pixels.to(self._device)
+        run_seed = torch.initial_seed()
+
+        def seed() -> tuple[int, int]:
+            return run_seed, self.trainer.current_epoch if self.trainer else 0
+
+        return BatchLoader(samples, pixels, self.batch_size, seed, self.augment)
+
+    def val_dataloader(self) -> BatchLoader:
+        return self.loader("val", self._device)
+
+    def transfer_batch_to_device(
+        self, batch: Any, device: torch.device, dataloader_idx: int
+    ) -> Any:
+        return batch  # it was made there
+
+    @property
+    def _device(self) -> torch.device:
+        return self.trainer.strategy.root_device if self.trainer else torch.device("cpu")

@@ -1,0 +1,88 @@
+"""Where a data set's decoded images live: on the device, in the disk cache, or nowhere."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_plants.core.hardware import free_memory
+from lightning_plants.core.preprocessing import Preprocessing
+from lightning_plants.core.samples import Sample
+from lightning_plants.core.threads import map_ahead
+from lightning_plants.datamodules.cache import cached_rows
+
+Place = Literal["auto", "device", "disk", "none"]
+_DEVICE_SHARE = 0.25  # of a GPU's free memory; the model needs the rest
+_UPLOAD_ROWS = 64
+
+
+class Pixels:
+    """The letterboxed images of some samples. Every place gives the same pixels.
+
+    Args:
+        samples: The images to serve.
+        preprocessing: How a photo becomes a canvas.
+        place: `auto` is the device if it is a GPU with room, then the disk, then none.
+        limit: Bytes that the disk caches may take together.
+        first_decode: Stands in for decoding while the cache is built, to check the photo too.
+    """
+
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        preprocessing: Preprocessing,
+        place: Place = "none",
+        limit: int = 0,
+        first_decode: Callable[[Sample], np.ndarray] | None = None,
+    ) -> None:
+        self.preprocessing, self.place = preprocessing, place
+        self.device = torch.device("cpu")
+        self._row_of = {sample.name: row for row, sample in enumerate(samples)}
+        self._resident: Tensor | None = None
+        self._cached: np.ndarray | None = None
+        if place != "none":
+            side, decode = preprocessing.image_size, first_decode or self._decode
+            self._cached = cached_rows(
+                [str(samples[0].root), [(sample.name, sample.stamp) for sample in samples]],
+                (len(samples), side, side, 3),
+                lambda row: decode(samples[row]),
+                limit,
+            )
+
+    @property
+    def where(self) -> Place:
+        """The place in use."""
+        if self._resident is not None:
+            return "device"
+        return "none" if self._cached is None else "disk"
+
+    def to(self, device: torch.device) -> "Pixels":
+        """Serve batches for `device`, and move there if that was asked for or fits."""
+        if self._resident is not None and device == self.device:
+            return self
+        self.device, self._resident, cached = device, None, self._cached
+        if cached is None or self.place == "disk":
+            return self
+        has_room = device.type == "cuda" and cached.nbytes < _DEVICE_SHARE * free_memory(device)
+        if self.place == "device" or has_room:
+            self._resident = torch.empty(cached.shape, dtype=torch.uint8, device=device)
+            for start in range(0, len(cached), _UPLOAD_ROWS):
+                rows = slice(start, start + _UPLOAD_ROWS)
+                self._resident[rows] = torch.from_numpy(np.array(cached[rows]))
+        return self
+
+    def fetch(self, samples: Sequence[Sample]) -> np.ndarray:
+        """The host's half of the work, safe in a thread: pixels, or rows of resident ones."""
+        if self._cached is None:
+            return np.stack(list(map_ahead(self._decode, samples)))
+        rows = np.array([self._row_of[sample.name] for sample in samples])
+        return rows if self._resident is not None else np.asarray(self._cached[rows])
+
+    def images(self, fetched: Tensor) -> Tensor:
+        """(B, 3, S, S) uint8, from what `fetch` gave, once that is on the device."""
+        return (fetched if self._resident is None else self._resident[fetched]).permute(0, 3, 1, 2)
+
+    def _decode(self, sample: Sample) -> np.ndarray:
+        return self.preprocessing.load(sample.source())[0]

@@ -1,0 +1,1 @@
+"""The built-in sample: seeded, synthetic scenes of plants on soil."""

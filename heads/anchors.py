@@ -1,0 +1,69 @@
+"""Anchor shapes, and which object each anchor has to predict.
+
+Shape letters: B images, M object slots, L levels, A anchors a cell. P counts all predictions of
+an image, ordered by level, row, column and anchor.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_plants.core.boxes import centres, sizes
+from lightning_plants.core.structures import Targets
+
+MAX_RATIO = 4.0  # a prediction can be at most this many times its anchor's width or height
+_RANKS = 1024  # steps in which the misfit of an anchor is told apart
+
+
+def kmeans_anchors(box_sizes: np.ndarray, count: int) -> Tensor:
+    """(count, 2) typical widths and heights among (N, 2) `box_sizes`, by rising area."""
+    from sklearn.cluster import KMeans
+
+    # Jitter stands for augmentation's zoom, and separates the anchors of near-equal boxes.
+    rng = np.random.default_rng(0)
+    logs = np.log(rng.choice(box_sizes, 4096).clip(min=1)) + rng.normal(0, 0.1, (4096, 2))
+    means = KMeans(count, n_init=3, random_state=0).fit(logs).cluster_centers_
+    return torch.from_numpy(np.exp(means[means.sum(1).argsort()])).float()
+
+
+def assign(
+    targets: Targets, anchors: Tensor, strides: Sequence[int], grids: Sequence[Sequence[int]]
+) -> Tensor:
+    """(B, P): the slot of the object that each prediction answers for, or -1.
+
+    An object claims each of the (L, A, 2) `anchors` within `MAX_RATIO` of its shape, and always
+    the closest one, in its centre's cell and the two nearest neighbours. Of rival claims, one on
+    an object's own cell wins, then the closer shape, then the later slot.
+    """
+    boxes, _, valid = targets
+    batch, slots = valid.shape
+    per_cell = anchors.shape[1]
+    ratio = sizes(boxes).clamp(min=1e-3)[:, :, None, None] / anchors
+    misfit = torch.maximum(ratio, 1 / ratio).amax(-1)  # (B, M, L, A), from 1 up
+    fits = (misfit < MAX_RATIO) | (misfit == misfit.amin((2, 3), keepdim=True))
+    fits = fits & valid[:, :, None, None]
+    rank = ((_RANKS - 1) / misfit).long()
+    slot = torch.arange(slots, device=boxes.device)[:, None]
+    anchor = torch.arange(per_cell, device=boxes.device)
+
+    winners = []
+    for level, (stride, (rows, columns)) in enumerate(zip(strides, grids, strict=True)):
+        x, y = (centres(boxes) / stride).unbind(-1)
+        column, row = x.floor().clamp(0, columns - 1), y.floor().clamp(0, rows - 1)
+        # At the map's edge the neighbour falls back on the own cell, which changes nothing.
+        beside = (column + torch.where(x - column < 0.5, -1, 1)).clamp(0, columns - 1)
+        over = (row + torch.where(y - row < 0.5, -1, 1)).clamp(0, rows - 1)
+        cells = torch.stack(
+            [row * columns + column, row * columns + beside, over * columns + column], -1
+        )
+        places = cells.long()[..., None] * per_cell + anchor  # (B, M, 3, A)
+        # One integer holds a claim's priority and, as its remainder, the slot that makes it.
+        claim = rank[:, :, level] * slots + slot
+        claims = torch.stack([claim + _RANKS * slots, claim, claim], 2)
+        claims = torch.where(fits[:, :, level, None], claims, -1)
+        unclaimed = claims.new_full((batch, rows * columns * per_cell), -1)
+        winners.append(unclaimed.scatter_reduce(1, places.flatten(1), claims.flatten(1), "amax"))
+    won = torch.cat(winners, 1)
+    return torch.where(won < 0, -1, won % slots)

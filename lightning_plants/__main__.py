@@ -1,0 +1,5 @@
+"""`python -m lightning_plants` is the `lightning` command."""
+
+from lightning_plants.cli.main import main
+
+raise SystemExit(main())

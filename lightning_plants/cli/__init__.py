@@ -1,0 +1,1 @@
+"""The `lightning` command: one module for each of its commands."""

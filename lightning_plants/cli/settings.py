@@ -1,0 +1,151 @@
+"""A run's settings, through LightningCLI: configs, then their sample blocks, then the options."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jsonargparse import ArgumentError, Namespace
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+
+from lightning_plants.cli.recipes import FORMAT_VERSION, Recipe
+from lightning_plants.core.errors import UserError, did_you_mean
+from lightning_plants.core.registry import REGISTRIES
+from lightning_plants.datamodules.module import PlantData
+from lightning_plants.tasks import Task
+
+_TRAINER_DEFAULTS = {
+    "devices": 1,
+    "num_sanity_val_steps": 0,
+    "enable_model_summary": False,
+}
+
+
+class Settings(LightningCLI):
+    """Parses, and builds the task and the data. The trainer is built once the run has a folder."""
+
+    model: Task
+    datamodule: PlantData
+
+    def __init__(self, recipes: Sequence[Recipe], overrides: Sequence[str]) -> None:
+        self.recipes, self.overrides = recipes, list(overrides)
+        super().__init__(
+            Task,
+            PlantData,
+            subclass_mode_model=True,
+            subclass_mode_data=True,
+            run=False,
+            # Plain "omegaconf" resolves each file alone, and so misses the command line's values.
+            parser_kwargs={
+                "parser_mode": "omegaconf+",
+                "exit_on_error": False,
+                "dump_header": None,
+            },
+            trainer_defaults=_TRAINER_DEFAULTS,
+            seed_everything_default=0,
+            save_config_callback=None,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.set_defaults({"data": {"class_path": f"{PlantData.__module__}.PlantData"}})
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        full = [[_as_argument(recipe.settings)] for recipe in self.recipes]
+        layers, self.config = full, self._parse(full, self.overrides)
+        if self.config.data.init_args.root is None and any(r.sample for r in self.recipes):
+            layers = []
+            for layer, recipe in zip(full, self.recipes, strict=True):
+                layers += [layer, [_as_argument(recipe.sample)]]
+            self.config = self._parse(layers, self.overrides)
+        self._forget_options_of_replaced_parts(layers)
+        data = self.config.data.init_args
+        if data.root:  # so that the saved config works from any folder
+            data.root = str(Path(data.root).expanduser().absolute())
+
+    def _forget_options_of_replaced_parts(self, layers: list[list[str]]) -> None:
+        """Options belong to the backbone, neck or head that was named when they were given."""
+        final = self.config.model.init_args
+        if not any(final.get(f"{kind}_options") for kind in REGISTRIES):
+            return
+        kept: list[list[str]] = []
+        named: dict[str, str] = {}
+        for layer in layers:
+            model = yaml.safe_load(layer[0].removeprefix("--config=")).get("model")
+            own = model.get("init_args", model) if isinstance(model, dict) else {}
+            named |= {kind: own[kind] for kind in REGISTRIES if own.get(kind)}
+            stale = [kind for kind, name in named.items() if name != final[kind]]
+            kept.append(layer + [f"--model.init_args.{kind}_options=null" for kind in stale])
+        if kept != layers:
+            self.config = self._parse(kept, self.overrides)
+
+    def _parse(self, layers: list[list[str]], overrides: list[str]) -> Namespace:
+        try:
+            return self.parser.parse_args([word for layer in layers for word in layer] + overrides)
+        except ArgumentError as error:
+            raise UserError(self._explain(str(error))) from error
+
+    def _explain(self, error: str) -> str:
+        """jsonargparse's complaint, which can run over many lines, as one message."""
+        way_out = "`lightning fit -c CONFIG --help` lists the settings."
+        unknown = re.search(r"(?:[Oo]ption|[Kk]ey) '([^']+)' is not|arguments: -*([^\s=]+)", error)
+        if unknown is None:
+            return f"{' '.join(error.split())[:600].rstrip('.')}. {way_out}"
+        name = (unknown[1] or unknown[2]).replace("init_args.", "")
+        if (section := re.match(r'Parser key "(\w+)', error)) and not name.startswith(section[1]):
+            name = f"{section[1]}.{name}"
+        typed = any(name in word.replace("init_args.", "") for word in self.overrides)
+        where = "" if typed else f" in {' or '.join(str(r.path) for r in self.recipes)}"
+        known = self._documented(Task, PlantData)._option_string_actions
+        return f"Unknown option '{name}'{where}.{did_you_mean(f'--{name}', known)} {way_out}"
+
+    def _documented(self, task: type, data: type) -> LightningArgumentParser:
+        parser = LightningArgumentParser(prog="lightning fit", usage="%(prog)s -c CONFIG [options]")
+        parser.add_argument("--out", help="The run folder; runs/<config>-<n> if not given.")
+        self.add_default_arguments_to_parser(parser)
+        for key, kind in (("model", task), ("data", data), ("trainer", Trainer)):
+            parser.add_class_arguments(kind, key)
+        return parser
+
+    def help(self) -> str:
+        """Every setting, explained, with this config's values as the defaults."""
+        parser = self._documented(type(self.model), type(self.datamodule))
+        values = {"model": self.config.model.init_args, "data": self.config.data.init_args}
+        for section, own in {**values, "trainer": self.config.trainer}.items():
+            parser.set_defaults({f"{section}.{key}": value for key, value in vars(own).items()})
+        return parser.format_help()
+
+    def dump(self) -> str:
+        """The resolved settings, as a config that reruns the run."""
+        return f"format_version: {FORMAT_VERSION}\n{self.parser.dump(self.config, skip_none=False)}"
+
+    def _set_seed(self) -> None:
+        seed = self.config.seed_everything
+        if not 0 <= seed < 2**32:
+            raise UserError(f"--seed_everything is {seed}. Give 0 to {2**32 - 1}.")
+        super()._set_seed()
+
+    def instantiate_classes(self) -> None:
+        try:
+            self.config_init = self.parser.instantiate(self.config)
+        except ValueError as error:
+            raise UserError(str(error)) from error
+        self.model, self.datamodule = self.config_init.model, self.config_init.data
+
+    def make_trainer(self, callbacks: list[Callback], **chosen: Any) -> Trainer:
+        """The user's trainer, with `callbacks` before the user's own and `chosen` on top."""
+        options = {**vars(self.config_init.trainer), **chosen}
+        options["callbacks"] = [*callbacks, *as_list(options["callbacks"])]
+        return Trainer(**options)
+
+
+def as_list(value: Any) -> list[Any]:
+    """A trainer setting that takes none, one or several."""
+    return value if isinstance(value, list) else [value] if value else []
+
+
+def _as_argument(settings: dict[str, Any]) -> str:
+    return f"--config={yaml.safe_dump(settings, sort_keys=False)}"

@@ -1,0 +1,1 @@
+"""Structures and small tools that every other layer shares."""

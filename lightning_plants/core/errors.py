@@ -1,0 +1,29 @@
+"""Errors that a user can cause and mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """Names the cause and the way out. The command line prints it alone and exits with 2."""
+
+
+def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the closest choice; empty if none is close."""
+    close = get_close_matches(name, list(choices), n=1)
+    return f" Did you mean '{close[0]}'?" if close else ""
+
+
+def unknown_name(kind: str, name: str, choices: Iterable[str], more: str = "") -> UserError:
+    """The error for a name that is not among `choices`; `more` adds other ways out."""
+    names = sorted(choices)
+    listed = ", ".join(names) or "none"
+    return UserError(
+        f"Unknown {kind} '{name}'.{did_you_mean(name, names)} Choices: {listed}. {more}".strip()
+    )
+
+
+def require(condition: bool, message: str) -> None:
+    """Refuse with `message` unless `condition` holds."""
+    if not condition:
+        raise UserError(message)

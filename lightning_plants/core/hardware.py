@@ -1,0 +1,49 @@
+"""What this machine can do, and the settings that follow from it."""
+
+import ctypes
+import platform
+from pathlib import Path
+
+import psutil
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+def default_device() -> torch.device:
+    """A CUDA GPU if there is one, otherwise the CPU."""
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def has_bf16(device_type: str) -> bool:
+    """Whether bf16 runs natively. Emulated, it is two to six times slower than fp32."""
+    if device_type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    abilities = torch.cpu.get_capabilities()
+    return device_type == "cpu" and any(abilities.get(k) for k in ("avx512_bf16", "amx_bf16"))
+
+
+def free_memory(device: torch.device) -> int:
+    """Bytes that can still be allocated, within a container's or a cluster job's limit."""
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    used = psutil.Process().memory_info().rss
+    return min([psutil.virtual_memory().available, *(cap - used for cap in _cgroup_limits())])
+
+
+def _cgroup_limits() -> list[int]:
+    membership = Path("/proc/self/cgroup")
+    if not membership.exists():
+        return []
+    group = Path(membership.read_text().strip().rpartition(":")[2].lstrip("/"))
+    files = (Path("/sys/fs/cgroup", level, "memory.max") for level in (group, *group.parents))
+    limits = (file.read_text().strip() for file in files if file.exists())
+    return [int(limit) for limit in limits if limit.isdigit()]
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing activations back to the kernel, to fault them in again next step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

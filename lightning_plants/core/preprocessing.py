@@ -1,0 +1,59 @@
+"""From a photo to a model's input, and from boxes on that input back to the photo."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from lightning_plants.core.boxes import areas
+from lightning_plants.core.images import ImageSource, Size, load_image
+from lightning_plants.core.structures import Detections
+
+PAD = 114  # the grey around a letterboxed photo
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Letterbox into the top left of a square, then normalise. Saved in the model file."""
+
+    image_size: int
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+
+    def fitted(self, size: Size) -> Size:
+        """The width and height that a photo of this size takes on the canvas."""
+        scale = self.image_size / max(size)
+        return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+    def scale(self, size: Size) -> np.ndarray:
+        """The four factors that take an xyxy box from the photo to the canvas."""
+        width, height = self.fitted(size)
+        return np.array([width / size[0], height / size[1]] * 2, np.float32)
+
+    def load(self, source: ImageSource | bytes) -> tuple[np.ndarray, Size]:
+        """The (S, S, 3) uint8 canvas of a photo, and the photo's upright size."""
+        image, size = load_image(source, self.image_size)
+        return self.letterbox(image, size), size
+
+    def letterbox(self, image: Image.Image, size: Size) -> np.ndarray:
+        """The canvas of a decoded photo, which may be a reduced copy of one of `size`."""
+        canvas = Image.new("RGB", (self.image_size,) * 2, (PAD,) * 3)
+        canvas.paste(image.resize(self.fitted(size), Image.Resampling.BILINEAR))
+        return np.asarray(canvas)
+
+    def normalise(self, images: Tensor) -> Tensor:
+        """(B, 3, H, W) from 0 to 255, to the model's float32 input, channels last."""
+        out = images.to(torch.float32, memory_format=torch.channels_last, copy=True)
+        # Python numbers, because a tensor of them would be a copy from the host at each step.
+        for channel, mean, std in zip(out.unbind(1), self.mean, self.std, strict=True):
+            channel.sub_(255 * mean).div_(255 * std)
+        return out
+
+    def restore(self, found: Detections, size: Size) -> Detections:
+        """Detections on the canvas, moved to the CPU and to the photo's own pixels."""
+        found = found.to("cpu")
+        boxes = found.boxes / torch.from_numpy(self.scale(size))
+        boxes = torch.minimum(boxes.clamp(min=0), torch.tensor(size * 2))
+        return Detections(boxes, found.scores, found.labels)[areas(boxes) > 0]

@@ -1,0 +1,65 @@
+"""The tensors that pass between data, backbones, heads and tasks.
+
+Shape letters: B images, M object slots, N objects, C channels, H and W pixels or cells.
+Boxes are always xyxy in pixels, and labels count from 0 with no background class.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class FeatureSpec(NamedTuple):
+    """One feature map: its channels, and how many image pixels one cell spans."""
+
+    channels: int
+    stride: int
+
+
+class Features(NamedTuple):
+    """What a backbone returns."""
+
+    maps: tuple[Tensor, ...]  # each (B, C, H / stride, W / stride), fine to coarse
+    pooled: Tensor  # (B, C): the class token, or the average of the last map
+    image_size: tuple[int, int]  # (H, W)
+
+    @classmethod
+    def from_maps(cls, maps: "list[Tensor] | tuple[Tensor, ...]", images: Tensor) -> "Features":
+        """Features of a backbone that has no class token."""
+        return cls(tuple(maps), maps[-1].mean((2, 3)), (images.shape[2], images.shape[3]))
+
+
+class Targets(NamedTuple):
+    """The objects of a batch, padded so that shapes do not depend on the data."""
+
+    boxes: Tensor  # (B, M, 4) float32
+    labels: Tensor  # (B, M) int64
+    valid: Tensor  # (B, M) bool, false for padding
+
+
+class Batch(NamedTuple):
+    """Images and their objects, on one device."""
+
+    images: Tensor  # (B, 3, H, W): 0 to 255 until preprocessing normalises them
+    targets: Targets
+    sizes: Tensor  # (B, 2) float32: width and height of the photo on its padded canvas
+
+
+@dataclass(frozen=True)
+class Detections:
+    """The objects found in one image, best first. Indexing filters all fields together."""
+
+    boxes: Tensor  # (N, 4)
+    scores: Tensor  # (N,) in [0, 1]
+    labels: Tensor  # (N,) int64
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, keep: Tensor | slice) -> "Detections":
+        return Detections(self.boxes[keep], self.scores[keep], self.labels[keep])
+
+    def to(self, device: torch.device | str) -> "Detections":
+        return Detections(self.boxes.to(device), self.scores.to(device), self.labels.to(device))

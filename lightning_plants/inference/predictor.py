@@ -1,0 +1,93 @@
+"""`lp.load(run).predict(images)`."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from lightning_plants.core.errors import require
+from lightning_plants.core.hardware import default_device
+from lightning_plants.core.images import ImageSource, Size
+from lightning_plants.core.threads import map_ahead
+from lightning_plants.model_file import load_model
+from lightning_plants.models import Model
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The objects in one image, best first, in the pixels of the upright original."""
+
+    boxes: np.ndarray  # (N, 4) xyxy
+    scores: np.ndarray  # (N,)
+    labels: np.ndarray  # (N,) places in the model's class names
+    names: list[str]  # the class name of each object
+    size: Size
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+
+class Predictor:
+    """A trained model with its own preprocessing, on one device."""
+
+    def __init__(self, model: Model, device: torch.device | str | None = None) -> None:
+        self.device = torch.device(device or default_device())
+        self.model = model.eval().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @property
+    def class_names(self) -> list[str]:
+        return self.model.class_names
+
+    @property
+    def threshold(self) -> float:
+        """The score with the best F1 on validation, which `predict` uses unless told otherwise."""
+        return self.model.threshold
+
+    def predict(
+        self,
+        images: ImageSource | Iterable[ImageSource],
+        threshold: float | None = None,
+        batch_size: int = 8,
+    ) -> list[Prediction]:
+        """One prediction for each file, PIL image or (H, W, 3) RGB array."""
+        threshold = self.threshold if threshold is None else threshold
+        require(0 <= threshold <= 1, f"The threshold is {threshold}. Give 0 to 1.")
+        require(batch_size > 0, f"The batch size is {batch_size}. Give at least 1.")
+        is_stack = isinstance(images, np.ndarray) and images.ndim == 4
+        is_one = isinstance(images, ImageSource) and not is_stack
+        loaded = map_ahead(self.model.preprocessing.load, [images] if is_one else images)  # type: ignore[arg-type]
+        predictions: list[Prediction] = []
+        while batch := list(islice(loaded, batch_size)):
+            predictions += self._predict_batch(batch, threshold)
+        return predictions
+
+    def _predict_batch(
+        self, batch: list[tuple[np.ndarray, Size]], threshold: float
+    ) -> Iterator[Prediction]:
+        canvases, sizes = zip(*batch, strict=True)
+        preprocessing = self.model.preprocessing
+        pixels = torch.from_numpy(np.stack(canvases)).to(self.device).permute(0, 3, 1, 2)
+        with torch.inference_mode():
+            on_canvas = self.model.predict(preprocessing.normalise(pixels), threshold)
+        for found, size in zip(map(preprocessing.restore, on_canvas, sizes), sizes, strict=True):
+            labels = found.labels.numpy()
+            names = [self.class_names[label] for label in labels]
+            yield Prediction(found.boxes.numpy(), found.scores.numpy(), labels, names, size)
+
+
+def load(
+    source: Path | str,
+    device: torch.device | str | None = None,
+    *,
+    backbone: str | None = None,
+    neck: str | None = None,
+    head: str | None = None,
+) -> Predictor:
+    """Open a run folder or a model file. It needs no network and runs no code from the file.
+
+    `backbone`, `neck` and `head` give `module:factory` for parts of your own.
+    """
+    return Predictor(load_model(source, {"backbone": backbone, "neck": neck, "head": head}), device)

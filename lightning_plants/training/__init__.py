@@ -1,0 +1,1 @@
+"""What a training run needs besides its model and data."""

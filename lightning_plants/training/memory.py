@@ -1,0 +1,63 @@
+"""Whether a batch fits, found out before training: on a CPU the kernel kills without a word."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from lightning_plants.core.errors import UserError
+from lightning_plants.core.hardware import free_memory
+from lightning_plants.models import Model
+
+_PROBE_SIDE = 256
+_WEIGHT_COPIES = 5  # gradients, two moments, the average and the best so far
+_BYTES_A_PIXEL = 100  # float copies of the image and the grids that augmentation makes
+
+
+def out_of_memory(detail: str, batch_size: int | None = None) -> UserError:
+    smaller = f"--data.batch_size {batch_size} or less" if batch_size else "a smaller batch size"
+    smaller = f"{smaller} (--trainer.accumulate_grad_batches makes up for it), "
+    return UserError(
+        f"A batch does not fit in memory: {detail}. Use {smaller * (batch_size != 0)}"
+        "a smaller --data.image_size or a smaller --model.backbone."
+    )
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    failed_on_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
+    return failed_on_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)
+
+
+def check_batch_fits(model: Model, batch_size: int, device: torch.device, mixed: bool) -> None:
+    """Refuse a batch whose activations, measured on one small image, exceed the free memory."""
+    size, multiple = model.preprocessing.image_size, model.encoder.size_multiple
+    side = min(size, math.ceil(_PROBE_SIDE / multiple) * multiple)
+    activations = _saved_bytes(model, side) * (size / side) ** 2 * (0.5 if mixed else 1)
+    an_image = activations + _BYTES_A_PIXEL * size**2
+    fixed = _WEIGHT_COPIES * sum(parameter.nbytes for parameter in model.parameters())
+    needed, free = fixed + batch_size * an_image, free_memory(device)
+    if needed > free:
+        fitting = max(0, int((0.8 * free - fixed) / an_image))
+        raise out_of_memory(
+            f"{batch_size} images of {size} px need about {needed / 1e9:.1f} GB, and "
+            f"{free / 1e9:.1f} GB are free",
+            fitting,
+        )
+
+
+def _saved_bytes(model: Model, side: int) -> int:
+    """What autograd keeps of one image's pass through the encoder."""
+    weights = {parameter.untyped_storage().data_ptr() for parameter in model.parameters()}
+    saved: dict[int, int] = {}
+
+    def count(tensor: Tensor) -> Tensor:
+        storage = tensor.untyped_storage()
+        if storage.data_ptr() not in weights:
+            saved[storage.data_ptr()] = storage.nbytes()
+        return tensor.detach()
+
+    was_training = model.training
+    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(count, lambda x: x):
+        model.eval().encoder(torch.zeros(1, 3, side, side))
+    model.train(was_training)
+    return sum(saved.values())

@@ -1,0 +1,58 @@
+"""The folder that a run writes to, and the names of its files."""
+
+import itertools
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lightning_plants.core.errors import UserError
+from lightning_plants.core.files import write_text
+
+CONFIG = "config.yaml"
+SPLIT = "split.json"
+HISTORY = "metrics.csv"
+METRICS = "metrics.json"
+REPORT = "report.html"
+CHECKPOINT = "checkpoints/last.ckpt"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @staticmethod
+    def check_free(out: Path) -> None:
+        """Refuse a folder that holds anything. One that a job script has just made is fine."""
+        if out.exists() and not (out.is_dir() and not any(out.iterdir())):
+            raise _taken(out)
+
+    @classmethod
+    def create(cls, out: Path | None, name: str) -> "RunFolder":
+        """Claim `out`, or else the first free `runs/<name>-<n>`. Two runs never get the same."""
+        numbered = (Path("runs", f"{name}-{n}") for n in itertools.count(1))
+        for path in [out] if out else numbered:
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                try:
+                    path.mkdir(exist_ok=out is not None)
+                    os.close(os.open(path / CONFIG, os.O_CREAT | os.O_EXCL, 0o666))
+                except FileExistsError:
+                    continue
+            except OSError as error:
+                raise UserError(
+                    f"The run folder {path} cannot be made ({error.strerror}). Give another --out."
+                ) from error
+            return cls(path)
+        raise _taken(path)
+
+    def write_json(self, name: str, content: Any) -> None:
+        write_text(self.path / name, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
+
+
+def _taken(out: Path) -> UserError:
+    return UserError(
+        f"{out} exists already, and a run never writes over anything. Give another --out, "
+        "or leave it out for a new folder under runs/."
+    )
