@@ -1,0 +1,151 @@
+import csv
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from safetensors.torch import load_file
+
+import lightning_plants as lp
+from helpers import QUICK, REPO, python, write, yolo_folder
+from lightning_plants.heads.yolo import YoloHead
+
+FIT = ["fit", "-c", "mae_yolo", *QUICK]
+
+
+def test_the_run_folder_follows_the_design(run):
+    metrics = json.loads((run / "metrics.json").read_text())
+    assert set(metrics) == {"val", "test", "seconds", "train_images_per_second"}
+    assert {"map", "map50", "map75", "loss", "map50/grass"} <= set(metrics["val"])
+    rows = list(csv.DictReader((run / "metrics.csv").open()))
+    assert [row["epoch"] for row in rows] == ["1", "2", "3", "4"]
+    assert 0 < float(rows[0]["seconds"]) < float(rows[-1]["seconds"]) <= metrics["seconds"]
+    best = max(float(row["val/map"]) for row in rows)
+    assert best > 0.02 and metrics["val"]["map"] == pytest.approx(best, abs=0.01)
+    split = json.loads((run / "split.json").read_text())
+    assert {name: len(own) for name, own in split.items()} == {"train": 256, "val": 120, "test": 120}
+    checkpoint = torch.load(run / "checkpoints/last.ckpt", weights_only=True)
+    assert (checkpoint["epoch"], checkpoint["format_version"]) == (3, 1)
+    assert "synthetic sample" in (run / "report.html").read_text()
+
+
+def test_the_saved_config_reruns_the_run_into_a_new_folder(cli):
+    lines = cli(*FIT).splitlines()
+    assert "synthetic sample" in lines[0]
+    assert any("img/s" in line and "left" in line and "box" in line for line in lines)
+    assert "AP50" in lines[-2] and "runs/mae_yolo-1" in lines[-1] and "report.html" in lines[-1]
+    cli("fit", "-c", "runs/mae_yolo-1/config.yaml", "--out", "again")
+    first, again = (load_file(f"{run}/model.safetensors") for run in ("runs/mae_yolo-1", "again"))
+    torch.testing.assert_close(first, again, atol=0, rtol=0)
+    assert "runs/mae_yolo-2" in cli(*FIT, "--trainer.max_epochs=1")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--trainer.precision=bf16-mixed"],  # with clipping and a fused optimiser
+        ["--trainer.accumulate_grad_batches=2", "--data.batch_size=1"],
+        ["--model.optimizer=rmsprop", "--trainer.check_val_every_n_epoch=5"],
+        ["--model.optimizer=sgd", "--trainer.num_sanity_val_steps=1", "--trainer.max_steps=1"],
+        ["--trainer.callbacks+=EarlyStopping", "--trainer.callbacks.monitor=val/map50"],
+        ["--trainer.fast_dev_run=true"],
+        ["--trainer.limit_val_batches=0", "--trainer.enable_checkpointing=false"],
+        ["--trainer.logger={class_path: CSVLogger, init_args: {save_dir: own}}"],
+    ],
+    ids=str,
+)
+def test_a_folder_with_empty_images_trains_under_lightnings_options(cli, tmp_path, options):
+    root = yolo_folder(tmp_path / "data")
+    write(root / "labels/train/a.txt", "")
+    (root / "labels/train/b.txt").unlink()
+    before = {path: path.stat().st_mtime_ns for path in root.rglob("*")}
+    assert "synthetic" not in cli(*FIT, "--data.root", root, "--out=run", *options)
+    assert lp.load("run").class_names == ["weed", "crop"]
+    assert "test" not in json.loads(Path("run/metrics.json").read_text())
+    assert before == {path: path.stat().st_mtime_ns for path in root.rglob("*")}
+
+
+def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(refusal, monkeypatch):
+    loss, steps = YoloHead.loss, []
+
+    def spoilt(self, features, targets):
+        steps.extend([1] * self.training)
+        factor = float("nan") if len(steps) > 3 else 1
+        return {name: value * factor for name, value in loss(self, features, targets).items()}
+
+    monkeypatch.setattr(YoloHead, "loss", spoilt)
+    message = refusal(*FIT, "--trainer.max_epochs=9", "--out=run")
+    assert "NaN in epoch 2" in message and "last.ckpt (epoch 1)" in message
+    saved = torch.load("run/checkpoints/last.ckpt")["state_dict"] | load_file("run/model.safetensors")
+    assert all(tensor.isfinite().all() for tensor in saved.values())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("stop", "code"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
+def test_a_stopped_run_exits_non_zero_and_keeps_its_best_model(stop, code):
+    command = [sys.executable, "-m", "lightning_plants", *FIT, "--trainer.max_epochs=9999"]
+    with subprocess.Popen(
+        [*command, "--out=run"],
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as process:
+        next(line for line in process.stdout if line.startswith("epoch"))
+        process.send_signal(stop)
+        process.communicate(timeout=120)
+    assert process.returncode == code
+    assert len(lp.load("run").class_names) == 3
+
+
+def test_wandb_gets_the_config_curves_and_scores_offline_and_no_photos():
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    script = "import sys; from lightning_plants.cli.main import main; code = main(sys.argv[1:])\n"
+    script += "sys.exit(code or 'cv2' in sys.modules)"
+    logged_out = {name: value for name, value in os.environ.items() if name != "WANDB_MODE"}
+    python("-c", script, *FIT, "--out=run", env=logged_out, stdin=subprocess.DEVNULL)
+    (folder,) = Path("run/wandb").glob("offline-run-*")
+    config, history = {}, []
+    for payload in wandb_payloads(next(folder.glob("*.wandb")).read_bytes()):
+        record = Record.FromString(payload)
+        config |= wandb_items(record.config.update)
+        history += [wandb_items(record.history.item)] * record.HasField("history")
+    assert config["model"] == yaml.safe_load(Path("run/config.yaml").read_text())["model"]
+    rows = list(csv.DictReader(Path("run/metrics.csv").open()))
+    for key in ("train/loss_box", "val/map50"):
+        assert [row[key] for row in history if key in row] == [float(row[key]) for row in rows]
+    metrics = json.loads(Path("run/metrics.json").read_text())
+    assert history[-1]["best/test/map50"] == metrics["test"]["map50"]
+    assert all(isinstance(value, int | float) for row in history for value in row.values())
+    assert {p.suffix for p in folder.rglob("*") if p.is_file()} <= {".wandb", ".log", ".txt", ".json"}
+
+
+def wandb_payloads(log):
+    """The records of a LevelDB log: 32 KiB blocks of pieces, each behind a 7-byte header."""
+    at, pieces = 7, b""
+    while at + 7 <= len(log):
+        if -at % 32768 in range(1, 7):
+            at += -at % 32768
+        length, kind = int.from_bytes(log[at + 4 : at + 6], "little"), log[at + 6]
+        pieces += log[at + 7 : at + 7 + length]
+        at += 7 + length
+        if kind in (1, 4):  # a whole record, or its last piece
+            yield pieces
+            pieces = b""
+
+
+def wandb_items(items):
+    return {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in items}
+
+
+@pytest.mark.slow
+def test_the_main_job_learns_the_sample_offline():
+    command = ["-m", "lightning_plants", "fit", "-c", REPO / "configs/mae_yolo.yaml", "--out=run"]
+    python(*command, env=os.environ | {"HF_HUB_OFFLINE": "1"})
+    metrics = json.loads(Path("run/metrics.json").read_text())
+    assert min(metrics["val"]["map50"], metrics["test"]["map50"]) >= 0.8

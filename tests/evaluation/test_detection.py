@@ -1,0 +1,84 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from helpers import random_boxes
+from lightning_plants.core.samples import Sample
+from lightning_plants.core.structures import Detections
+from lightning_plants.evaluation.detection import score_detections
+
+NAMES = ["a", "b", "c", "never seen"]
+
+
+def sample(boxes, labels):
+    return Sample(Path(), "", (2000, 2000), boxes.numpy(), labels.numpy())
+
+
+def by_pycocotools(samples, found):
+    coco = pytest.importorskip("pycocotools.coco")
+    cocoeval = pytest.importorskip("pycocotools.cocoeval")
+
+    def record(image, box, label, **more):
+        x1, y1, x2, y2 = map(float, box)
+        box = {"bbox": [x1, y1, x2 - x1, y2 - y1], "area": (x2 - x1) * (y2 - y1)}
+        return {"image_id": image, "category_id": int(label), "iscrowd": 0, **box, **more}
+
+    objects = [
+        record(i, *row) for i, s in enumerate(samples) for row in zip(s.boxes, s.labels, strict=True)
+    ]
+    truth = coco.COCO()
+    truth.dataset = {
+        "images": [{"id": i} for i in range(len(samples))],
+        "categories": [{"id": i} for i in range(len(NAMES))],
+        "annotations": [{**row, "id": i} for i, row in enumerate(objects, 1)],
+    }
+    truth.createIndex()
+    results = [
+        record(i, box, label, score=float(score))
+        for i, one in enumerate(found)
+        for box, label, score in zip(one.boxes, one.labels, one.scores, strict=True)
+    ]
+    evaluator = cocoeval.COCOeval(truth, truth.loadRes(results), "bbox")
+    evaluator.params.maxDets, evaluator.params.areaRng = [10**6], [[0, 1e10]]
+    evaluator.evaluate()
+    evaluator.accumulate()
+    return evaluator.eval["precision"][:, :, :3, 0, 0]
+
+
+@pytest.mark.parametrize("counts", [(5, 0, 12, 30), (400, 3)])
+def test_ap_equals_pycocotools(counts):
+    samples, found = [], []
+    for count in counts:
+        boxes, labels = random_boxes(count, size=2000), torch.randint(3, (count,))
+        samples.append(sample(boxes, labels))
+        sizes = (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)
+        near = boxes + (torch.rand(count, 4) - 0.5) * sizes * 0.4
+        guesses = torch.cat([near, random_boxes(20, size=2000)])
+        guessed = torch.cat([labels, torch.randint(4, (20,))])
+        found.append(Detections(guesses, torch.rand(count + 20), guessed))
+    scores, precision = score_detections(samples, found, NAMES), by_pycocotools(samples, found)
+
+    def means(part):
+        return pytest.approx({"map": part.mean(), "map50": part[0].mean(), "map75": part[5].mean()})
+
+    assert 0.05 < scores.overall["map"] < 0.9
+    assert scores.overall == means(precision)
+    assert scores.per_class == {name: means(precision[..., i]) for i, name in enumerate("abc")}
+
+
+def test_400_perfect_boxes_score_one_and_none_score_zero():
+    boxes, labels = random_boxes(400, size=2000), torch.zeros(400).long()
+    truth, found = [sample(boxes, labels)], Detections(boxes, torch.rand(400), labels)
+    assert score_detections(truth, [found], NAMES).overall["map"] == pytest.approx(1)
+    nothing = score_detections(truth, [found[:0]], NAMES)
+    assert nothing.overall["map"] == 0 and nothing.best_threshold is None
+
+
+def test_the_threshold_parts_true_from_false_finds():
+    boxes, labels = random_boxes(40, size=2000), torch.zeros(40).long()
+    scores = torch.from_numpy(np.r_[np.linspace(0.9, 0.605, 20), np.linspace(0.4, 0.1, 20)])
+    found = Detections(boxes, scores, labels)
+    threshold = score_detections([sample(boxes[:20], labels[:20])], [found], NAMES).best_threshold
+    assert 0.4 < threshold <= 0.605

@@ -1,0 +1,91 @@
+"""Small builders that many tests share."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from lightning_plants.core.preprocessing import Preprocessing
+from lightning_plants.core.structures import Targets
+from lightning_plants.models import Architecture, Model
+
+REPO = Path(__file__).parents[1]
+SHARED = REPO.parent / "shared"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is not there")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+
+SMALL = Architecture(
+    "vit_tiny_mae",
+    "yolo",
+    backbone_options={"width": 32, "depth": 2, "num_heads": 2},
+    neck_options={"widths": [16, 24, 32]},
+)
+# Options that make `fit -c mae_yolo` take a second, on the sample or on a folder.
+QUICK = [
+    "--model.backbone=vit_tiny_mae",
+    "--model.backbone_options={width: 32, depth: 1, num_heads: 2}",
+    "--model.neck_options={widths: [8, 8, 8]}",
+    "--model.pretrained=false",
+    "--data.image_size=64",
+    "--data.sample_scenes=32",
+    "--trainer.max_epochs=2",
+]
+
+
+def small_model(classes=3, size=64, architecture=SMALL):
+    return Model(architecture, [f"c{i}" for i in range(classes)], Preprocessing(size))
+
+
+def random_boxes(*shape, size=64):
+    corner = torch.rand(*shape, 2) * size * 0.8
+    return torch.cat([corner, (corner + 1 + torch.rand(*shape, 2) * size / 2).clamp(max=size)], -1)
+
+
+def random_targets(batch, slots, classes=3, size=64):
+    return Targets(
+        random_boxes(batch, slots, size=size),
+        torch.randint(classes, (batch, slots)),
+        torch.rand(batch, slots) < 0.7,
+    )
+
+
+def noise(seed, size=(80, 60)):
+    """A picture that is like no other seed's."""
+    cells = np.random.default_rng(seed).integers(0, 256, (12, 12, 3), np.uint8)
+    return Image.fromarray(cells).resize(size)
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, Image.Image):
+        content.save(path)
+    else:
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def yolo_folder(root, counts=(("train", 6), ("val", 3)), names="[weed, crop]"):
+    """80x60 photos, each with a weed at (10, 15, 30, 45) and a crop at (40, 6, 72, 18)."""
+    seed = 0
+    for split, count in counts:
+        for letter in "abcdefghijklmnopqrstuvwxyz"[:count]:
+            seed += 1
+            write(root / "images" / split / f"{letter}.jpg", noise(seed))
+            rows = "0 0.25 0.5 0.25 0.5\n1 0.7 0.2 0.4 0.2\n"
+            write(root / "labels" / split / f"{letter}.txt", rows)
+    splits = "".join(f"{split}: images/{split}\n" for split, _ in counts if split)
+    write(root / "data.yaml", f"{splits}names: {names}\n")
+    return root
+
+
+def python(*args, **options):
+    """Run a fresh interpreter, and return its standard output."""
+    done = subprocess.run(
+        [sys.executable, *map(str, args)], capture_output=True, text=True, check=False, **options
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

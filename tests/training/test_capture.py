@@ -1,0 +1,72 @@
+import copy
+
+import pytest
+import torch
+
+from helpers import needs_gpu, random_targets, small_model
+from lightning_plants.core.structures import Targets
+from lightning_plants.training.capture import CapturedLoss, own_gradients
+
+
+def compare_with_eager(device, autocast=False, **tolerance):
+    """Steps of two batches each, whose slots change, with the weights moving between steps."""
+    eager = small_model().to(device, memory_format=torch.channels_last)
+    replayed = copy.deepcopy(eager)
+    captured = CapturedLoss(replayed)
+    for step in ((8, 8), (32, 8), (32, 32)):
+        for slots in step:
+            images = torch.randn(4, 3, 64, 64, device=device)
+            targets = Targets(*(x.to(device) for x in random_targets(4, slots)[:3]))
+            for loss in (eager.loss, captured):
+                with torch.autocast(device, torch.bfloat16, autocast, cache_enabled=False):
+                    losses = loss(images, targets)
+                sum(losses.values()).backward()
+            own_gradients(replayed)
+        gradients = ({n: p.grad for n, p in m.named_parameters()} for m in (replayed, eager))
+        torch.testing.assert_close(*gradients, **tolerance)
+        torch.testing.assert_close(replayed.state_dict(), eager.state_dict(), **tolerance)
+        torch.optim.SGD(eager.parameters(), 0.01).step()
+        replayed.load_state_dict(eager.state_dict())
+        eager.zero_grad()
+        replayed.zero_grad()
+    return captured
+
+
+@needs_gpu
+@pytest.mark.parametrize(("autocast", "tolerance"), [(False, 2e-3), (True, 3e-2)])
+def test_captured_gradients_equal_eager_ones(autocast, tolerance):
+    assert not compare_with_eager("cuda", autocast, atol=tolerance, rtol=tolerance).failed
+
+
+def test_capture_is_made_once_a_shape_and_leaves_batchnorm_alone(monkeypatch):
+    """In place of CUDA: a recorder that warms up as torch does, and replays on fixed inputs."""
+    recorded = []
+
+    def record(function, examples, **_):
+        recorded.append(function(*examples))
+
+        class Through(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, given, fixed):
+                fixed.data.copy_(given)
+                return fixed.detach()
+
+            @staticmethod
+            def backward(ctx, gradient):
+                return gradient, None
+
+        return lambda *given: function(*map(Through.apply, given, [x.detach() for x in examples]))
+
+    monkeypatch.setattr(torch.cuda, "make_graphed_callables", record)
+    assert not compare_with_eager("cpu", atol=1e-4, rtol=1e-3).failed
+    assert len(recorded) == 3  # the encoder, and the head at 8 and at 32 slots
+
+
+def test_a_failed_capture_is_told_once_and_training_goes_on(monkeypatch, caplog):
+    def fail(function, examples, **_):
+        function(*examples)
+        raise RuntimeError("operation not permitted when stream is capturing")
+
+    monkeypatch.setattr(torch.cuda, "make_graphed_callables", fail)
+    assert compare_with_eager("cpu").failed
+    assert caplog.text.count("runs eagerly") == 1
