@@ -10,10 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_plants.core.boxes import centres, sizes
+from lightning_plants.core.boxes import areas, centres, sizes
 from lightning_plants.core.structures import Targets
 
 MAX_RATIO = 4.0  # a prediction can be at most this many times its anchor's width or height
+# A coarse level is sure of a small object but places it badly, and NMS would keep that box.
+MIN_CELLS = 2
 _RANKS = 1024  # steps in which the misfit of an anchor is told apart
 
 
@@ -34,14 +36,18 @@ def assign(
     """(B, P): the slot of the object that each prediction answers for, or -1.
 
     An object claims each of the (L, A, 2) `anchors` within `MAX_RATIO` of its shape, and always
-    the closest one, in its centre's cell and the two nearest neighbours. Of rival claims, one on
-    an object's own cell wins, then the closer shape, then the later slot.
+    the closest one, in its centre's cell and the two nearest neighbours. Past the first level it
+    must span `MIN_CELLS` cells. Of rival claims, one on an object's own cell wins, then the closer
+    shape, then the later slot.
     """
     boxes, _, valid = targets
     batch, slots = valid.shape
     per_cell = anchors.shape[1]
     ratio = sizes(boxes).clamp(min=1e-3)[:, :, None, None] / anchors
     misfit = torch.maximum(ratio, 1 / ratio).amax(-1)  # (B, M, L, A), from 1 up
+    side = areas(boxes).sqrt()
+    too_small = torch.stack([side < MIN_CELLS * s * (s != strides[0]) for s in strides], -1)
+    misfit = misfit.masked_fill(too_small[..., None], torch.inf)
     fits = (misfit < MAX_RATIO) | (misfit == misfit.amin((2, 3), keepdim=True))
     fits = fits & valid[:, :, None, None]
     rank = ((_RANKS - 1) / misfit).long()

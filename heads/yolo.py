@@ -3,7 +3,6 @@
 Shape letters: B images, K classes, P predictions of an image, ordered as in `anchors`.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -44,7 +43,7 @@ class YoloHead(nn.Module):
         feature_specs: Sequence[FeatureSpec],
         num_classes: int,
         strides: Sequence[int] = strides,
-        box_weight: float = 0.05,
+        box_weight: float = 3.0,
         objectness_weight: float = 1.0,
         class_weight: float = 0.5,
         nms_iou: float = 0.5,
@@ -96,15 +95,15 @@ class YoloHead(nn.Module):
         gt_classes = targets.labels.gather(1, slots)[..., None] == classes
 
         ciou = complete_iou(pred_boxes, gt_boxes)
-        by_class = _bce(class_logits, gt_classes.float()).mean(-1)
+        by_class = _bce(class_logits, gt_classes.float()).sum(-1)
         by_anchor = _bce(objectness, ciou.detach().clamp(min=0) * positive)
-        # Every term is a mean, counted once a level.
-        share = positive * len(grids) / positive.sum().clamp(min=1)
-        by_level = by_anchor.split([math.prod(grid) * ANCHORS_PER_CELL for grid in grids], 1)
+        # Sums for each assigned anchor, so that their balance does not depend on how dense the
+        # objects are. A batch with none is weighed as if it held a small one.
+        count = positive.sum().clamp(min=3 * ANCHORS_PER_CELL)
         return {
-            "box": self.box_weight * ((1 - ciou) * share).sum(),
-            "objectness": self.objectness_weight * torch.stack([x.mean() for x in by_level]).sum(),
-            "class": self.class_weight * (by_class * share).sum(),
+            "box": self.box_weight * ((1 - ciou) * positive).sum() / count,
+            "objectness": self.objectness_weight * by_anchor.sum() / count,
+            "class": self.class_weight * (by_class * positive).sum() / count,
         }
 
     def predict(self, features: Features, threshold: float = 0.001) -> list[Detections]:

@@ -26,6 +26,9 @@ def assign_by_loop(targets, anchors):
         x1, y1, x2, y2 = box = targets.boxes[image, slot]
         size = box[2:] - box[:2]
         misfit = torch.maximum(size / anchors, 1 / (size / anchors)).amax(-1)
+        for level in (1, 2):
+            if size.prod().sqrt() < 2 * STRIDES[level]:
+                misfit[level] = math.inf
         for level, anchor in itertools.product(range(3), range(3)):
             if misfit[level, anchor] >= 4 and misfit[level, anchor] > misfit.min():
                 continue
@@ -60,9 +63,9 @@ def test_losses_equal_a_loop():
     model, targets = small_model(), random_targets(2, 8)
     head, features = model.head, model.encoder(torch.randn(2, 3, 64, 96))
     owner = assign_by_loop(targets, head.anchors)
-    box, classes, objectness = [], [], 0
+    box, classes, objectness = [], [], []
     for level, stride in enumerate(STRIDES):
-        raw, terms = head.convs[level](features.maps[level]), []
+        raw = head.convs[level](features.maps[level])
         for image, (row, column, anchor) in itertools.product(range(2), places(level)):
             own, wanted = raw[image, anchor * 8 : anchor * 8 + 8, row, column], torch.tensor(0.0)
             if (slot := owner.get((image, level, row, column, anchor))) is not None:
@@ -71,14 +74,13 @@ def test_losses_equal_a_loop():
                 predicted = torch.cat([xy - wh / 2, xy + wh / 2])
                 box.append(complete_box_iou_loss(predicted, targets.boxes[image, slot]))
                 one_hot = F.one_hot(targets.labels[image, slot], 3).float()
-                classes.append(F.binary_cross_entropy(own[5:].sigmoid(), one_hot))
+                classes.append(F.binary_cross_entropy(own[5:].sigmoid(), one_hot, reduction="sum"))
                 wanted = (1 - box[-1].detach()).clamp(min=0)
-            terms.append(F.binary_cross_entropy(own[4].sigmoid(), wanted))
-        objectness += torch.stack(terms).mean()
+            objectness.append(F.binary_cross_entropy(own[4].sigmoid(), wanted))
     expected = {
-        "box": 0.05 * 3 * torch.stack(box).mean(),
-        "objectness": objectness,
-        "class": 0.5 * 3 * torch.stack(classes).mean(),
+        "box": 3 * torch.stack(box).mean(),
+        "objectness": sum(objectness) / len(box),
+        "class": 0.5 * torch.stack(classes).mean(),
     }
     torch.testing.assert_close(head.loss(features, targets), expected)
 
