@@ -1,7 +1,6 @@
 """Decode once: letterboxed uint8 images in a memory-mapped file in the user's cache folder."""
 
 import contextlib
-import hashlib
 import os
 import shutil
 from collections.abc import Callable, Sequence
@@ -10,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock, Timeout
 
-from lightning_plants.core.files import atomic, cache_folder
+from lightning_plants.core.files import atomic
 from lightning_plants.core.threads import map_ahead
+from lightning_plants.datamodules.memo import code_version, digest, store_folder
 
-_LAYOUT = 1  # raise it when the same photo and settings would give other pixels
 _SPARE_DISK = 1 << 30
 
 
@@ -31,8 +30,7 @@ def cached_rows(
         make_row: Gives row i. It is called in threads, and only if the cache has to be built.
         limit: Bytes that all caches together may take. The least recently used make room.
     """
-    key = hashlib.sha256(ascii((_LAYOUT, shape, identity)).encode()).hexdigest()[:32]
-    path = cache_folder() / "pixels" / f"{key}.u8"
+    path = store_folder() / f"{digest((code_version(), shape, identity))}.u8"
     size = int(np.prod(shape, dtype=np.int64))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -55,12 +53,13 @@ def _lock(path: Path, timeout: float = -1) -> FileLock:
 
 def _make_room(path: Path, size: int, limit: int) -> bool:
     """Evict caches, oldest first. A run that has one mapped keeps reading it."""
-    for cut_off in path.parent.glob("*.partial"):
+    for cut_off in path.parent.glob("*.u8.*.partial"):
         if cut_off.name.startswith(path.name):
             cut_off.unlink()
         else:
             _remove_unless_busy(cut_off)
-    others = sorted((p.stat().st_mtime_ns, p.stat().st_size, p) for p in path.parent.glob("*.u8"))
+    files = [*path.parent.glob("*.u8"), *path.parent.glob("*.memo")]
+    others = sorted((file.stat().st_mtime_ns, file.stat().st_size, file) for file in files)
     held = sum(bytes_ for _, bytes_, _ in others)
     room = min(limit, shutil.disk_usage(path.parent).free + held - _SPARE_DISK)
     if size > room:

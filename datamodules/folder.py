@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -17,9 +17,22 @@ from lightning_plants.core.images import SUFFIXES
 
 MAX_ANNOTATION_BYTES = 1 << 30
 MAX_YAML_BYTES = 8 << 20
-_SHOWN_FAULTS = 200
-_SHOWN_NAMES = 20
+_SHOWN_FAULTS = 1000
 _CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+_OTHER_PICTURES = (
+    ".gif",
+    ".avif",
+    ".jp2",
+    ".jxl",
+    ".ppm",
+    ".pgm",
+    ".psd",
+    ".dng",
+    ".cr2",
+    ".cr3",
+    ".nef",
+    ".arw",
+)
 
 Stamp = tuple[int, int]  # a file's size and modification time
 
@@ -40,11 +53,16 @@ def parent(name: str) -> str:
     return name.rpartition("/")[0]
 
 
-def some(names: Iterable[str]) -> str:
-    """A list for a message, cut short if it is long."""
-    listed = list(names)
-    more = f" and {len(listed) - _SHOWN_NAMES} more" * (len(listed) > _SHOWN_NAMES)
-    return ", ".join(listed[:_SHOWN_NAMES]) + more
+def is_image(name: str) -> bool:
+    return suffix(name) in SUFFIXES
+
+
+def parse_yaml(name: str, content: bytes) -> Any:
+    """Lists, mappings and strings only: a class called `no` or `1.10` keeps its name."""
+    try:
+        return yaml.load(content, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise Fault(f"{name}: not valid YAML ({' '.join(str(error).split())}).") from error
 
 
 class Folder:
@@ -56,7 +74,7 @@ class Folder:
             raise UserError(f"{root} {cause}. Give the folder that holds your images and labels.")
         self.root = root
         self.faults: list[str] = []
-        self._notes: dict[str, list[str]] = defaultdict(list)
+        self.notes: dict[str, list[str]] = {}
         self.files: dict[str, Stamp] = dict(sorted(self._walk(root, "", {root.resolve()})))
         self._by_suffix: dict[str, list[str]] = defaultdict(list)
         for name in self.files:
@@ -108,11 +126,7 @@ class Folder:
             raise Fault(f"{name}: not UTF-8 text. Save it again as UTF-8.") from error
 
     def yaml(self, name: str) -> Any:
-        """Lists, mappings and strings only: a class called `no` or `1.10` keeps its name."""
-        try:
-            return yaml.load(self.text(name, MAX_YAML_BYTES), yaml.BaseLoader)
-        except (yaml.YAMLError, RecursionError) as error:
-            raise Fault(f"{name}: not valid YAML ({' '.join(str(error).split())}).") from error
+        return parse_yaml(name, self.bytes(name, MAX_YAML_BYTES))
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
@@ -124,11 +138,11 @@ class Folder:
 
     def warn(self, what: str, where: str) -> None:
         """Note something that does not stop reading. Notes of one kind make one warning."""
-        self._notes[what].append(where)
+        self.notes.setdefault(what, []).append(where)
 
-    @property
-    def warnings(self) -> list[str]:
-        return [f"{what} ({len(where)}): {some(where)}" for what, where in self._notes.items()]
+    def note_other_pictures(self) -> None:
+        for name in self.named(*_OTHER_PICTURES):
+            self.warn("Pictures in formats that are not read were passed over", name)
 
     def refuse_if_faulty(self) -> None:
         if faults := list(dict.fromkeys(self.faults)):

@@ -1,8 +1,9 @@
 """The DataModule that reads a folder as it is."""
 
 import contextlib
+import dataclasses
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import Dataset, Sample
 from lightning_plants.datamodules.augment.pipeline import Augment
 from lightning_plants.datamodules.loader import BatchLoader
+from lightning_plants.datamodules.options import Options
 from lightning_plants.datamodules.pixels import Pixels, Place
 from lightning_plants.datamodules.reading import Reading
 from lightning_plants.datamodules.synthetic.sample import sample_folder
@@ -30,7 +32,17 @@ class PlantData(LightningDataModule):
         batch_size: Images in a step.
         augment: Names of the augmentations for training.
         augment_chances: The share of images that an augmentation applies to; a half if not given.
-        split_seed: Seeds a split that has to be made. It is apart from the training seed.
+        resize: letterbox keeps a photo's shape; stretch fills the square.
+        enhancer: unsharp, laplace, sobel, high_boost or hsv_v. It is saved with the model.
+        format: The label format, where the folder holds several.
+        group_by: A regex whose match in an image's path names its group; none for no name groups.
+        split_file: A YAML or JSON file that lists each split's images.
+        split_shares: Train, val and test shares of a split that has to be made; 70, 15, 15.
+        split_seed: Seeds such a split. It is apart from the training seed.
+        class_column: The CSV column that holds the class.
+        masks: The folder of mask images, where there are several.
+        mask_classes: Each class's colour or value in the masks, the background first.
+        mask_foreground: white or black, in black-and-white masks.
         cache: Where decoded images are kept: auto, device, disk or none.
         cache_gb: The size that the disk caches of all runs stay under.
         sample_scenes: Training scenes in the synthetic sample.
@@ -43,7 +55,17 @@ class PlantData(LightningDataModule):
         batch_size: int = 32,
         augment: list[str] | None = None,
         augment_chances: dict[str, float] | None = None,
+        resize: Literal["letterbox", "stretch"] | None = None,
+        enhancer: str | None = None,
+        format: str | None = None,
+        group_by: str | None = None,
+        split_file: str | None = None,
+        split_shares: list[float] | None = None,
         split_seed: int = 0,
+        class_column: str | None = None,
+        masks: str | None = None,
+        mask_classes: dict[str, int | str] | None = None,
+        mask_foreground: str = "white",
         cache: Place = "auto",
         cache_gb: float = 50.0,
         sample_scenes: int = 1024,
@@ -55,26 +77,39 @@ class PlantData(LightningDataModule):
         )
         require(batch_size > 0, f"--data.batch_size is {batch_size}. Give at least 1.")
         require(sample_scenes > 0, f"--data.sample_scenes is {sample_scenes}. Give at least 1.")
-        require(split_seed >= 0, f"--data.split_seed is {split_seed}. Give 0 or more.")
         require(root != "", "--data.root is empty. Give a folder, or leave it out for the sample.")
-        self.root, self.batch_size, self.split_seed = root, batch_size, split_seed
-        self.preprocessing = Preprocessing(image_size)
+        self.root, self.batch_size = root, batch_size
+        self.preprocessing = Preprocessing(image_size, resize == "stretch", enhancer)
         self.augment = Augment(augment or (), augment_chances)
         self.cache, self.cache_gb, self.sample_scenes = cache, cache_gb, sample_scenes
-        self.task: str | None = None
+        self.options = Options(
+            format=format,
+            group_by=group_by,
+            split_file=split_file,
+            split_shares=split_shares,
+            split_seed=split_seed,
+            class_column=class_column,
+            masks=masks,
+            mask_classes=mask_classes,
+            mask_foreground=mask_foreground,
+        )
+
+    def set_task(self, task: str) -> None:
+        """Say what the labels are needed for, before the folder is read."""
+        self.options = dataclasses.replace(self.options, task=task)
 
     @cached_property
     def reading(self) -> Reading:
         """The labels, read but not yet split. No image has been decoded for this."""
-        return Reading(self.root or sample_folder(self.sample_scenes), self.task)
+        return Reading(self.root or sample_folder(self.sample_scenes), self.options)
 
     @cached_property
     def pixels(self) -> Pixels:
         """The decoded images. The one decoding serves both the cache and the checks."""
-        reading, size = self.reading, self.preprocessing.image_size
+        reading = self.reading
 
         def first_decode(sample: Sample) -> np.ndarray:
-            image = reading.source.facts.decode(sample, size)
+            image = reading.facts.decode(sample, self.preprocessing.fitted)
             return self.preprocessing.letterbox(image, sample.size)
 
         with contextlib.suppress(UnreadableImage):
@@ -87,11 +122,12 @@ class PlantData(LightningDataModule):
     def dataset(self) -> Dataset:
         """The samples, checked and split."""
         _ = self.pixels
-        return self.reading.finish(self.split_seed)
+        return self.reading.finish()
 
     def loader(self, split: str, device: torch.device) -> BatchLoader:
         """Every image of a split once, in order and unchanged."""
-        return BatchLoader(self.dataset.subset(split), self.pixels.to(device), self.batch_size)
+        samples = self.dataset.subset(split)
+        return BatchLoader(samples, self.pixels.to(device), self.batch_size, self.dataset.task)
 
     def train_dataloader(self) -> BatchLoader:
         samples, pixels = self.dataset.subset("train"), self.pixels.to(self._device)
@@ -100,7 +136,7 @@ class PlantData(LightningDataModule):
         def seed() -> tuple[int, int]:
             return run_seed, self.trainer.current_epoch if self.trainer else 0
 
-        return BatchLoader(samples, pixels, self.batch_size, seed, self.augment)
+        return BatchLoader(samples, pixels, self.batch_size, self.dataset.task, seed, self.augment)
 
     def val_dataloader(self) -> BatchLoader:
         return self.loader("val", self._device)

@@ -45,7 +45,11 @@ class Pixels:
         if place != "none":
             side, decode = preprocessing.image_size, first_decode or self._decode
             self._cached = cached_rows(
-                [str(samples[0].root), [(sample.name, sample.stamp) for sample in samples]],
+                [
+                    str(samples[0].root),
+                    preprocessing.stretch,
+                    [(sample.name, sample.stamp) for sample in samples],
+                ],
                 (len(samples), side, side, 3),
                 lambda row: decode(samples[row]),
                 limit,

@@ -1,13 +1,29 @@
 """From a folder to a checked and split data set."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from lightning_plants.core.errors import UserError
+from lightning_plants.core.errors import UserError, require, unknown_name
 from lightning_plants.core.images import SUFFIXES
-from lightning_plants.core.samples import EXCLUDED, Dataset, Sample
-from lightning_plants.datamodules.formats import yolo
-from lightning_plants.datamodules.formats.source import Options, Source
+from lightning_plants.core.samples import (
+    EXCLUDED,
+    IGNORE,
+    SPLITS,
+    Dataset,
+    Sample,
+    describe_notes,
+    mark_related,
+)
+from lightning_plants.datamodules.facts import ImageFacts
+from lightning_plants.datamodules.formats.choice import FORMATS, choose_format
+from lightning_plants.datamodules.formats.given_splits import apply_given_splits
+from lightning_plants.datamodules.formats.source import Source
+from lightning_plants.datamodules.formats.yolo_description import folder_of
+from lightning_plants.datamodules.grouping import find_groups
+from lightning_plants.datamodules.memo import Memo
+from lightning_plants.datamodules.options import DATA_OPTIONS, Options
 from lightning_plants.datamodules.splitting import complete_splits
 
 
@@ -17,40 +33,113 @@ class Reading:
     Building it reads the labels and the images' headers. `finish` checks the pixels and splits.
     """
 
-    def __init__(self, root: Path | str, task: str | None = None) -> None:
-        root = Path(root).expanduser().absolute()
-        is_yaml = root.suffix in (".yaml", ".yml") and root.is_file()
-        options = Options(task, root.name if is_yaml else None)
-        self.source = source = Source(root.parent if is_yaml else root, options)
-        if not source.images:
-            source.refuse_if_faulty()
-            raise UserError(
-                f"{source.root} holds no images ({', '.join(sorted(SUFFIXES))}). "
-                "Give the folder that holds your images and labels."
-            )
-        class_names, samples = yolo.read(source)
-        self.dataset = Dataset(source.root, "yolo", class_names, samples)
-        self.usable = [sample for sample in samples if sample.split != EXCLUDED]
-        if source.faults:
-            self.check()
-        if not any(len(sample.labels) for sample in self.usable):
-            raise UserError(
-                f"{source.root} holds images but no labelled objects. Each image needs a YOLO "
-                "text file of the same name, beside it or under labels/."
-            )
+    def __init__(self, root: Path | str, options: Options) -> None:
+        folder, description = folder_of(Path(root).expanduser().absolute())
+        self.source = source = Source(folder, options, description)
+        self.facts = ImageFacts(source.root)
+        # A split file may lie outside the folder, where no stamp would show its change.
+        memo = Memo(("labels", source.root, options, description), source.files)
+        if not (options.split_file or source.faults) and (known := memo.recall()):
+            self.dataset = known
+            source.notes = self.dataset.notes
+        else:
+            self.dataset = _read_labels(source)
+            if source.faults:
+                self.check()
+            _fit_to_task(source, self.dataset)
+            memo.keep(self.dataset)
+
+    @property
+    def usable(self) -> list[Sample]:
+        return [sample for sample in self.dataset.samples if sample.split != EXCLUDED]
 
     def check(self, samples: Sequence[Sample] | None = None) -> None:
         """Refuse, with every fault in the labels and the images at once."""
-        self.source.faults += self.source.facts.check(samples or self.usable)
+        self.source.faults += self.facts.check(samples or self.usable)
         self.source.refuse_if_faulty()
 
-    def finish(self, seed: int = 0) -> Dataset:
+    def group(self) -> None:
         self.check()
-        complete_splits(self.usable, len(self.dataset.class_names), seed)
-        self.dataset.warnings = self.source.warnings
+        find_groups(self.source, self.dataset, self.usable, self.facts)
+
+    def finish(self) -> Dataset:
+        self.group()
+        complete_splits(self.usable, self.source)
+        mark_related(self.usable)
+        _note_gaps(self.source, self.dataset)
         return self.dataset
 
 
-def read_dataset(root: Path | str, task: str | None = None, *, split_seed: int = 0) -> Dataset:
-    """Read, check and split a folder as `lightning fit` does."""
-    return Reading(root, task).finish(split_seed)
+def _read_labels(source: Source) -> Dataset:
+    if not source.images and not FORMATS["labelme"].is_present(source):
+        source.refuse_if_faulty()
+        for name in source.named(".json"):
+            source.json(name)  # a damaged export is the likelier cause
+        raise UserError(
+            f"{source.root} holds no images ({', '.join(sorted(SUFFIXES))}). "
+            "Give the folder that holds your images and labels."
+        )
+    name = choose_format(source)
+    task = source.options.task or next(iter(FORMATS[name].tasks), None)
+    dataset = Dataset(source.root, name, task, [], [], source.notes)
+    with source.collecting():
+        dataset.class_names, dataset.samples = FORMATS[name].read(source)
+        apply_given_splits(source, dataset.samples)
+    source.note_other_pictures()
+    return dataset
+
+
+def _fit_to_task(source: Source, dataset: Dataset) -> None:
+    """Refuse labels that cannot serve the task."""
+    samples = [sample for sample in dataset.samples if sample.split != EXCLUDED]
+    require(
+        any(sample.classes for sample in samples) or (dataset.task is None and bool(samples)),
+        "\n  ".join(
+            [
+                f"{source.root} holds no labelled image that can be used.",
+                *describe_notes(source.notes, 3),
+            ]
+        ),
+    )
+    if dataset.task not in ("segment", "semantic") or dataset.format == "masks":
+        return
+    for sample in samples:
+        if boxed := len(sample.labels) - sum(map(bool, sample.shapes or ())):
+            source.faults.append(
+                f"{sample.name}: {boxed} of its {len(sample.labels)} objects have a box but no "
+                "outline. Outline them, or train a detector."
+            )
+    source.refuse_if_faulty()
+    if dataset.task == "semantic":
+        require(len(dataset.class_names) < IGNORE, f"A mask holds at most {IGNORE} classes.")
+        dataset.class_names = ["background", *dataset.class_names]
+        for sample in dataset.samples:
+            sample.labels = sample.labels + 1
+
+
+def _note_gaps(source: Source, dataset: Dataset) -> None:
+    """What the scores will not show, or will flatter."""
+    for split in SPLITS:
+        samples = dataset.subset(split)
+        seen = Counter(label for sample in samples for label in sample.classes)
+        for label, name in enumerate(dataset.class_names if samples else ()):
+            if not seen[label] and (label or dataset.task != "semantic"):
+                source.warn(f"Classes have no {split} image", name)
+        if related := sum(sample.related_to_train for sample in samples):
+            source.warn(
+                "Groups straddle the given split, so scores are also given for the untouched ones",
+                f"{related} of {len(samples)} {split} images are related to training images",
+            )
+
+
+def read_dataset(root: Path | str, task: str | None = None, **options: Any) -> Dataset:
+    """Read, check and split a folder as `lightning fit` does.
+
+    Args:
+        root: The folder, or its `data.yaml`.
+        task: detect, classify, segment or semantic. Without one, what the labels are for.
+        options: Those of the command line, such as `format` or `group_by`, without `--data.`.
+    """
+    for name in options.keys() - DATA_OPTIONS.keys():
+        raise unknown_name("option", name, DATA_OPTIONS)
+    return Reading(root, Options(task, **options)).finish()

@@ -5,25 +5,22 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from lightning_plants.core.errors import UserError
-from lightning_plants.core.samples import Sample
+from lightning_plants.core.samples import SPLITS, Sample
+from lightning_plants.datamodules.formats.source import Source
 
-HELD_OUT_SHARE = 0.15
+DEFAULT_SHARES = (70, 15, 15)
 _IMAGES = -1  # counted like one more class, so that the splits' sizes come out right too
 
 
-def complete_splits(samples: Sequence[Sample], num_classes: int, seed: int) -> None:
-    """Make what the user's split lacks: all of it, 70/15/15, or validation out of train."""
-    given = {sample.split for sample in samples} - {None}
+def complete_splits(samples: Sequence[Sample], source: Source) -> None:
+    """Make what the user's split lacks: all of it or, beside a test split, validation."""
+    given = {sample.split for sample in samples}
     pool = [sample for sample in samples if sample.split in (None, "train")]
-    if not pool:
-        raise UserError(
-            f"{samples[0].root} has only {' and '.join(sorted(map(str, given)))} images. "
-            "Add a train folder, or give the folder above."
-        )
-    held_out = [] if "val" in given else ["val"] if given else ["val", "test"]
-    shares = dict.fromkeys(held_out, HELD_OUT_SHARE)
-    divide(pool, {"train": 1 - sum(shares.values()), **shares}, seed)
+    shares = dict(zip(SPLITS, source.options.split_shares or DEFAULT_SHARES, strict=True))
+    if "test" in given:
+        shares["train"] += shares.pop("test")
+    shares = {"train": 1} if "val" in given else {k: share for k, share in shares.items() if share}
+    divide(pool, shares, source.options.split_seed)
 
 
 def divide(samples: Sequence[Sample], shares: Mapping[str, float], seed: int) -> None:
@@ -37,15 +34,10 @@ def divide(samples: Sequence[Sample], shares: Mapping[str, float], seed: int) ->
         by_group[sample.group is None, sample.group or sample.name].append(sample)
     names = list(shares)
     groups = [by_group[key] for key in sorted(by_group)]
-    if len(groups) < min(2, len(names)):
-        raise UserError(
-            f"The images in {samples[0].root} are all of one photo or group, so none can be held "
-            "out for validation. Add others, or put some in a val folder."
-        )
     groups = [groups[index] for index in np.random.default_rng(seed).permutation(len(groups))]
     groups.sort(key=len, reverse=True)
     counts = [
-        Counter(label for sample in group for label in {_IMAGES, *sample.labels.tolist()})
+        Counter(label for sample in group for label in {_IMAGES, *sample.classes})
         for group in groups
     ]
     totals: Counter[int] = Counter()

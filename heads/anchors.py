@@ -40,7 +40,7 @@ def assign(
     must span `MIN_CELLS` cells. Of rival claims, one on an object's own cell wins, then the closer
     shape, then the later slot.
     """
-    boxes, _, valid = targets
+    boxes, valid = targets.boxes, targets.valid
     batch, slots = valid.shape
     per_cell = anchors.shape[1]
     ratio = sizes(boxes).clamp(min=1e-3)[:, :, None, None] / anchors

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lightning_plants.core.errors import UserError as UserError
     from lightning_plants.core.registry import register_backbone as register_backbone
+    from lightning_plants.core.registry import register_dataset as register_dataset
     from lightning_plants.core.registry import register_head as register_head
     from lightning_plants.core.registry import register_neck as register_neck
     from lightning_plants.core.structures import Detections as Detections
     from lightning_plants.core.structures import Features as Features
     from lightning_plants.core.structures import FeatureSpec as FeatureSpec
     from lightning_plants.core.structures import Targets as Targets
+    from lightning_plants.datamodules.module import PlantData as PlantData
+    from lightning_plants.datamodules.named_sets import NamedData as NamedData
     from lightning_plants.datamodules.reading import read_dataset as read_dataset
     from lightning_plants.inference.predictor import load as load
     from lightning_plants.models import create_backbone as create_backbone
@@ -23,12 +26,15 @@ _HOMES = {
     "Detections": "core.structures",
     "FeatureSpec": "core.structures",
     "Features": "core.structures",
+    "NamedData": "datamodules.named_sets",
+    "PlantData": "datamodules.module",
     "Targets": "core.structures",
     "UserError": "core.errors",
     "create_backbone": "models",
     "load": "inference.predictor",
     "read_dataset": "datamodules.reading",
     "register_backbone": "core.registry",
+    "register_dataset": "core.registry",
     "register_head": "core.registry",
     "register_neck": "core.registry",
 }

@@ -89,3 +89,28 @@ def python(*args, **options):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def objects(dataset, name):
+    """One image's objects, as (class, rounded box)."""
+    (sample,) = (sample for sample in dataset.samples if sample.name == name)
+    boxes = sample.boxes.round().astype(int).tolist()
+    return [(dataset.class_names[i], box) for i, box in zip(sample.labels, boxes, strict=True)]
+
+
+def splits(dataset):
+    return {sample.name: sample.split for sample in dataset.samples}
+
+
+def said(dataset):
+    return "\n".join(dataset.warnings)
+
+
+def save_turned(path, upright, orientation=6):
+    """Store a photo on its side with an EXIF tag, as phones do."""
+    turns = {5: "TRANSPOSE", 6: "ROTATE_90", 7: "TRANSVERSE", 8: "ROTATE_270"}
+    stored, exif = upright.transpose(Image.Transpose[turns[orientation]]), Image.Exif()
+    exif[0x0112] = orientation
+    path.parent.mkdir(parents=True, exist_ok=True)
+    stored.save(path, exif=exif)
+    return stored

@@ -36,7 +36,9 @@ def test_the_papers_parameter_counts(backbone, encoder, rest):
     ],
 )
 def test_a_backbone_trains_and_predicts_on_non_square_input(backbone):
-    model = small_model(size=128, architecture=replace(SMALL, backbone=backbone, backbone_options={}))
+    model = small_model(
+        size=128, architecture=replace(SMALL, backbone=backbone, backbone_options={})
+    )
     images = torch.randn(2, 3, 96, 160)
     sizes = [tuple(level.shape[2:]) for level in model.encoder(images).maps]
     assert sizes == [(12, 20), (6, 10), (3, 5)]

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from lightning_plants.core.boxes import areas, centres, from_centres, sizes
 from lightning_plants.core.preprocessing import PAD
+from lightning_plants.core.samples import IGNORE
 from lightning_plants.core.structures import Batch, Targets
 from lightning_plants.datamodules.augment.dice import Dice
 
@@ -54,8 +55,21 @@ def warp(batch: Batch, dice: Dice) -> Batch:
     whole = from_centres(_apply(linear, centres(boxes)) + shift, _apply(linear.abs(), sizes(boxes)))
     boxes = whole.clamp(low.tile(2), high.tile(2))
     valid = valid & (areas(boxes) > MIN_VISIBLE * areas(whole))
-    targets = Targets(*(field.flatten(1, 2) for field in (boxes, labels, valid)))
+    targets = Targets(boxes.flatten(1, 2), labels.flatten(1, 2), valid.flatten(1, 2))
+    if (instances := batch.targets.instances) is not None:
+        owners = _resample(instances[:, None].float(), grid, "nearest")[:, 0].long()
+        owners = owners + tile_at * valid.shape[2] * (owners > 0)
+        targets = targets._replace(instances=without_dropped(owners, targets.valid))
+    if (semantic := batch.targets.semantic) is not None:
+        classes = _resample(semantic[:, None].float() - IGNORE, grid, "nearest")[:, 0] + IGNORE
+        targets = targets._replace(semantic=classes.byte())
     return Batch(images, targets, torch.full_like(batch.sizes, side))
+
+
+def without_dropped(instances: Tensor, valid: Tensor) -> Tensor:
+    """An instance map with no pixels of the slots that are not valid."""
+    kept = F.pad(valid, (1, 0)).gather(1, instances.flatten(1))
+    return instances * kept.view_as(instances)
 
 
 def _linear_maps(dice: Dice, zoom: Tensor) -> tuple[Tensor, Tensor]:

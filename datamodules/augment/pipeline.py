@@ -6,10 +6,10 @@ import torch
 
 from lightning_plants.core.errors import require, unknown_name
 from lightning_plants.core.structures import Batch
-from lightning_plants.datamodules.augment import colour, geometry
+from lightning_plants.datamodules.augment import colour, degrade, geometry, mixing
 from lightning_plants.datamodules.augment.dice import Dice
 
-NAMES = (*geometry.NAMES, *colour.NAMES)
+NAMES = (*geometry.NAMES, *mixing.NAMES, *colour.NAMES, *degrade.NAMES)
 DEFAULT_CHANCE = 0.5
 
 
@@ -35,6 +35,10 @@ class Augment:
         batch = batch._replace(images=batch.images.float())
         if dice.uses(*geometry.NAMES):
             batch = geometry.warp(batch, dice)
+        if dice.uses("cutmix"):
+            batch = mixing.cutmix(batch, dice)
+        if dice.uses("mixup"):
+            batch = mixing.mixup(batch, dice)
         if dice.uses(*colour.NAMES):
             batch = batch._replace(images=colour.recolour(batch.images, dice))
-        return batch
+        return batch._replace(images=degrade.degrade(batch.images, dice))

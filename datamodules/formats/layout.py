@@ -6,16 +6,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
-from lightning_plants.datamodules.folder import Folder, parent, some, stem
+from lightning_plants.core.errors import some
+from lightning_plants.datamodules.folder import Folder, is_image, parent, stem
 
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "trainval"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "eval"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_ROLE = re.compile(
-    r"(jpeg)?images?|imgs?|photos?|labels?|annotations?|annots?|anns?|masks?|xmls?|jsons?|txts?"
+_MASK_ROLE = re.compile(
+    r"masks?|labels?|annotations?|annots?|anns?|gt|ground_?truth|segmentation(?:class|object)?"
 )
+_ROLE = re.compile(rf"(jpeg)?images?|imgs?|photos?|xmls?|jsons?|txts?|{_MASK_ROLE.pattern}")
+_ENDING = re.compile(rf"[_ .-](?:rgb|({_MASK_ROLE.pattern})|image|img)$", re.IGNORECASE)
 _FILLER = re.compile(rf"{_ROLE.pattern}|obj|data|set|dataset|split|seg|\d*")
 
 
@@ -45,6 +48,32 @@ def split_of_folder(folder: str) -> str | None:
 def _without_roles(folder: str) -> tuple[str, ...]:
     """`images/train`, `labels/train` and `train_labels` are all the same place."""
     return tuple(_SPLIT_WORDS.get(w, w) for w in _words(folder) if not _ROLE.fullmatch(w))
+
+
+def place_without_split(folder: str) -> str:
+    """`leaf/` for `train/leaf` and for `val/images/leaf` alike."""
+    return "".join(f"{word}/" for word in _without_roles(folder) if word not in _SPLIT_WORDS)
+
+
+def is_role(part: str) -> bool:
+    """Whether a folder's name only says what kind of file it holds."""
+    return bool(_ROLE.fullmatch(part.lower()))
+
+
+@lru_cache(4096)
+def _holds_masks(folder: str) -> bool:
+    return any(map(_MASK_ROLE.fullmatch, _words(folder)))
+
+
+def is_mask(name: str) -> bool:
+    """Whether an image's folder or ending calls it a mask."""
+    ending = _ENDING.search(stem(name))
+    return _holds_masks(parent(name)) or bool(ending and ending[1])
+
+
+def stem_without_role(name: str) -> str:
+    """`009` for `009_image.jpg` and for `009_mask.png` alike."""
+    return _ENDING.sub("", stem(name))
 
 
 def fold(name: str) -> str:
@@ -112,7 +141,7 @@ class PathIndex:
         parts = fold(written).split("/")
         # A bare stem may hold dots, so the whole of it is tried first.
         whole = self._by_stem.get(parts[-1], [])
-        candidates = whole or self._by_stem.get(stem(parts[-1]), [])
+        candidates = whole or self._by_stem.get(stem(parts[-1]), []) * is_image(parts[-1])
         if len(candidates) < 2:
             return candidates
         split = split_of_folder(parent(near)) or split_named(stem(near), strict=False)

@@ -1,16 +1,23 @@
 """What every reader works with: the folder, the user's options, and making a sample."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Container, Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from lightning_plants.core.images import Header
-from lightning_plants.core.samples import EXCLUDED, Sample
-from lightning_plants.datamodules.facts import ImageFacts
+from lightning_plants.core.images import Header, read_header
+from lightning_plants.core.samples import EXCLUDED, Sample, Shape
 from lightning_plants.datamodules.folder import Fault, Folder, parent
-from lightning_plants.datamodules.formats.layout import split_of_folder
+from lightning_plants.datamodules.formats.layout import (
+    PathIndex,
+    is_mask,
+    split_of_folder,
+    stem_without_role,
+)
+from lightning_plants.datamodules.options import Options
 
 MAX_OBJECTS = 50_000  # in one image
 MAX_CLASSES = 100_000
@@ -18,31 +25,79 @@ MAX_CLASSES = 100_000
 _NO_BOXES, _NO_LABELS = np.zeros((0, 4), np.float32), np.zeros(0, np.int64)
 
 
-@dataclass(frozen=True)
-class Options:
-    """What the user said about a folder."""
-
-    task: str | None = None
-    description: str | None = None  # the data.yaml that was given in place of the folder
-
-
 class Source(Folder):
-    """A folder being read."""
+    """A folder being read.
 
-    def __init__(self, root: Path, options: Options) -> None:
+    Args:
+        root: The folder.
+        options: What the user said about it.
+        description: The `data.yaml` that was given in place of the folder.
+    """
+
+    def __init__(self, root: Path, options: Options, description: str | None = None) -> None:
         super().__init__(root)
-        self.options = options
-        self.facts = ImageFacts(root)
+        self.options, self.description = options, description
+        self.declared: dict[str, list[str]] = {}  # the splits that the labels' own files state
+        self.labelled: set[str] | None = None  # images with a label file, where one may lack it
+        self._headers: dict[str, Header] = {}
+
+    @cached_property
+    def photos(self) -> list[str]:
+        """The images that are not masks of others."""
+        masks = set(filter(is_mask, self.images))
+        others = [name for name in self.images if name not in masks]
+        stems = set(map(stem_without_role, others)) if masks else set()
+        # A folder that is only called `labels` or `annotations` may well hold the photos.
+        folders = {parent(name) for name in masks if stem_without_role(name) in stems}
+        return [n for n in self.images if n not in masks or parent(n) not in folders]
+
+    @cached_property
+    def index(self) -> PathIndex:
+        return PathIndex(self.photos)
 
     def header(self, image: str) -> Header:
-        return self.facts.header(image, self.files[image], self.root / image)
+        if image not in self._headers:
+            self._headers[image] = read_header(self.root / image)
+        return self._headers[image]
 
-    def sample(self, image: str) -> Sample:
-        """An image with no labels yet, in the split that its folder names."""
-        size, split = self.header(image).size, split_of_folder(parent(image))
+    def json(self, name: str) -> Any:
+        try:
+            return json.loads(self.bytes(name))
+        except (ValueError, RecursionError) as error:
+            raise Fault(f"{name}: not valid JSON ({error}). Export it again.") from error
+
+    def files_with(self, ending: str, marker: bytes, without: Container[str] = ()) -> Iterable[str]:
+        """The files of one suffix that hold `marker`. Unreadable ones count, to be refused."""
+        for name in self.named(ending):
+            try:
+                if name not in without and marker in self.bytes(name):
+                    yield name
+            except Fault:
+                yield name
+
+    def sample(self, image: str, header: Header | None = None, file: str | None = None) -> Sample:
+        """An image with no labels yet, in the split that its folder names.
+
+        One that is embedded in a label `file` brings its own `header`.
+        """
         return Sample(
-            self.root, image, size, _NO_BOXES, _NO_LABELS, stamp=self.files[image], split=split
+            self.root,
+            image,
+            (header or self.header(image)).size,
+            _NO_BOXES,
+            _NO_LABELS,
+            stamp=self.files[file or image],
+            embedded_in=file,
+            split=split_of_folder(parent(image)),
         )
+
+    def samples(self, images: Iterable[str]) -> list[Sample]:
+        """A sample for each image that can be opened, and a fault for each other."""
+        samples = []
+        for image in images:
+            with self.collecting():
+                samples.append(self.sample(image))
+        return samples
 
     def set_objects(
         self,
@@ -50,7 +105,7 @@ class Source(Folder):
         file: str,
         boxes: Sequence[Sequence[float]] | np.ndarray,
         labels: Sequence[int],
-        polygons: list[list[np.ndarray]] | None = None,
+        shapes: list[Shape] | None = None,
     ) -> None:
         """Give a sample the objects that `file` lists, as xyxy boxes clipped to the image."""
         if len(labels) > MAX_OBJECTS:
@@ -59,34 +114,18 @@ class Source(Folder):
         clipped = np.minimum(np.maximum(given, 0), np.array(sample.size * 2, np.float32))
         keep = (clipped[:, 2:] - clipped[:, :2]).min(1) > 0.999
         sample.boxes, sample.labels = clipped, np.array(labels, np.int64)
-        sample.polygons = polygons if polygons and any(polygons) else None
+        sample.shapes = shapes if shapes and any(shapes) else None
         if not keep.all():
             for index in np.flatnonzero(~keep):
                 where = f"{file} object {index + 1}"
                 self.warn("Boxes under 1 px thick or outside the image were dropped", where)
             sample.boxes, sample.labels = sample.boxes[keep], sample.labels[keep]
-            if sample.polygons:
-                sample.polygons = [sample.polygons[index] for index in np.flatnonzero(keep)]
+            if sample.shapes:
+                sample.shapes = [sample.shapes[index] for index in np.flatnonzero(keep)]
 
-    def note_unlabelled(self, samples: Sequence[Sample], labelled: set[str]) -> None:
-        """No label file means no objects, unless a whole split or folder has none."""
-
-        def place(sample: Sample) -> str:
-            return sample.split or f"/{parent(sample.name)}"
-
-        worked_on = {place(sample) for sample in samples if sample.name in labelled}
-        for sample in samples:
-            if sample.name in labelled or sample.split == EXCLUDED:
-                continue
-            if place(sample) in worked_on:
-                self.warn("Images with no label file count as having no objects", sample.name)
-            else:
-                sample.split = EXCLUDED
-                self.warn(
-                    "Images were left out, as their folder has no label files at all; empty "
-                    "label files would make them background",
-                    sample.name,
-                )
+    def exclude(self, sample: Sample, why: str) -> None:
+        sample.split = EXCLUDED
+        self.warn(f"Images were left out, as {why}", sample.name)
 
 
 def too_many_objects(file: str) -> Fault:

@@ -6,14 +6,10 @@ import numpy as np
 
 from lightning_plants.core.samples import Sample
 from lightning_plants.datamodules.folder import parent, stem
-from lightning_plants.datamodules.formats.given_splits import apply_splits
-from lightning_plants.datamodules.formats.layout import pair, split_named
+from lightning_plants.datamodules.formats.class_names import is_class_list
+from lightning_plants.datamodules.formats.layout import fold, pair, split_named
 from lightning_plants.datamodules.formats.source import MAX_OBJECTS, Source, too_many_objects
-from lightning_plants.datamodules.formats.yolo_description import (
-    Description,
-    describe,
-    is_class_list,
-)
+from lightning_plants.datamodules.formats.yolo_description import Description, describe
 from lightning_plants.datamodules.formats.yolo_rows import Row, parse_row
 
 _PROSE = re.compile(r"readme|licen[cs]e|notes?$|requirements", re.IGNORECASE)
@@ -23,14 +19,19 @@ def label_files(source: Source) -> list[str]:
     return [name for name in source.named(".txt") if not is_class_list(name)]
 
 
+def is_present(source: Source) -> bool:
+    stems = {fold(stem(file)) for file in label_files(source)}
+    return bool(stems) and any(fold(stem(image)) in stems for image in source.photos)
+
+
 def read(source: Source) -> tuple[list[str], list[Sample]]:
     description = Description()
     with source.collecting():
         description = describe(source)
     files = label_files(source)
-    label_of = pair(source, files, source.images)
+    label_of = pair(source, files, source.photos)
     samples = []
-    for image in source.images:
+    for image in source.photos:
         with source.collecting():
             samples.append(source.sample(image))
             if image in label_of:
@@ -39,11 +40,12 @@ def read(source: Source) -> tuple[list[str], list[Sample]]:
     paired = set(label_of.values())
     label_folders = set(map(parent, paired))
     for file in files:
-        is_other = _PROSE.match(stem(file)) or split_named(stem(file))
-        if file not in paired and not is_other and (parent(file) in label_folders or "/" in file):
+        if file in paired or _PROSE.match(stem(file)):
+            continue
+        is_list = split_named(stem(file)) and parent(file) not in label_folders - {""}
+        if not is_list and (parent(file) in label_folders or "/" in file):
             source.warn("Label files with no image were passed over", file)
-    apply_splits(source, samples, description.splits)
-    source.note_unlabelled(samples, set(label_of))
+    source.labelled = set(label_of)
     if description.names:
         return description.names, samples
     count = 1 + max((int(s.labels.max()) for s in samples if len(s.labels)), default=-1)

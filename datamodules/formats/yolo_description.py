@@ -1,15 +1,16 @@
 """The files that describe a YOLO folder: `data.yaml` and lists of class names."""
 
 import posixpath
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from lightning_plants.datamodules.folder import Fault, parent, some, suffix
-from lightning_plants.datamodules.formats.layout import PathIndex, fold, split_named
-from lightning_plants.datamodules.formats.source import MAX_CLASSES, Source
-
-CLASS_LISTS = {"classes.txt", "class_names.txt", "labels.txt", "_classes.txt", "_darknet.labels"}
+from lightning_plants.core.errors import some
+from lightning_plants.datamodules.folder import MAX_YAML_BYTES, Fault, parent, parse_yaml
+from lightning_plants.datamodules.formats.class_names import checked_names, listed_classes
+from lightning_plants.datamodules.formats.given_splits import listed_images
+from lightning_plants.datamodules.formats.layout import fold, split_named
+from lightning_plants.datamodules.formats.source import Source
 
 
 @dataclass
@@ -18,50 +19,48 @@ class Description:
 
     file: str | None = None
     names: list[str] | None = None
-    splits: dict[str, list[str]] = field(default_factory=dict)
     has_keypoints: bool = False
 
 
-def is_class_list(name: str) -> bool:
-    return posixpath.basename(name).lower() in CLASS_LISTS or suffix(name) == ".names"
+def folder_of(given: Path) -> tuple[Path, str | None]:
+    """The folder to read, and the `data.yaml` if that is what was given.
 
-
-def listed_classes(source: Source) -> Description:
-    """The names in `classes.txt` and its like, one a line. Several such files must agree."""
-    files = list(filter(is_class_list, source.named(".txt", ".names", ".labels")))
-    lists = [[line.strip() for line in source.text(file).rstrip().splitlines()] for file in files]
-    if not any(lists):
-        return Description()
-    names = max(lists, key=len)
-    if any(other != names[: len(other)] for other in lists):
-        raise Fault(f"{some(files)} list different classes. Make them agree.")
-    file = files[lists.index(names)]
-    return Description(file, _checked(file, names))
+    A YAML file that is kept apart from its images, as Ultralytics allows, says where they are.
+    """
+    if given.suffix not in (".yaml", ".yml") or not given.is_file():
+        return given, None
+    content = parse_yaml(given.name, given.read_bytes()[:MAX_YAML_BYTES])
+    keys = content if isinstance(content, dict) else {}
+    stated, train = keys.get("path"), keys.get("train")
+    # A copied data set still names the original's path, so its own images come first.
+    own = isinstance(train, str) and (given.parent / train).exists()
+    if isinstance(stated, str) and not own and (given.parent / stated).is_dir():
+        return (given.parent / stated).resolve(), str(given)
+    return given.parent, given.name
 
 
 def describe(source: Source) -> Description:
     """The folder's `data.yaml`, by whatever name, or else its list of classes."""
-    found = _yaml_of(source)
-    if found is None:
-        return listed_classes(source)
-    file, content = found
-    description = listed_classes(source) if "names" not in content else Description(file)
+    file, content = _yaml_of(source) or ("", {})
     if "names" in content:
-        description.names = _checked(file, _names(source, file, content["names"]))
-        if str(content.get("nc", len(description.names))) != str(len(description.names)):
+        names = checked_names(file, _names(source, file, content["names"]))
+        description = Description(file, names)
+        if str(content.get("nc", len(names))) != str(len(names)):
             source.warn("`nc` is not the number of names, and was passed over", file)
+    else:
+        description = Description(*listed_classes(source) or ())
     description.has_keypoints = "kpt_shape" in content
     for key, value in content.items():
         split = split_named(key)
         if split and value not in ("", "null", "~", "None"):
-            images = description.splits.setdefault(split, [])
+            images = source.declared.setdefault(split, [])
             for entry in value if isinstance(value, list) else [value]:
                 images += _images_at(source, file, content.get("path", ""), split, entry)
     return description
 
 
 def _yaml_of(source: Source) -> tuple[str, dict[str, Any]] | None:
-    chosen = source.options.description
+    chosen = source.description
     files = [chosen] if chosen else source.named(".yaml", ".yml")
     usual = [file for file in files if posixpath.basename(file).startswith(("data.", "dataset."))]
     depth = min((file.count("/") for file in usual or files), default=0)
@@ -91,19 +90,6 @@ def _names(source: Source, file: str, names: Any) -> Any:
     return names
 
 
-def _checked(file: str, names: Any) -> list[str]:
-    if len(names) > MAX_CLASSES or not all(isinstance(name, str) for name in names):
-        raise Fault(f"{file}: expected at most {MAX_CLASSES:,} class names, as [apple, pear].")
-    names = [name.strip() for name in names]
-    while names and not names[-1]:
-        names.pop()
-    if not names or "" in names:
-        raise Fault(f"{file}: class {[*names, ''].index('')} has no name. Give it one.")
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise Fault(f"{file}: the classes {some(twice)} stand twice. Give each its own name.")
-    return names
-
-
 def _images_at(source: Source, file: str, base: Any, split: str, entry: Any) -> list[str]:
     """The images that a split's entry means: those in a folder, or those in a list file.
 
@@ -119,28 +105,9 @@ def _images_at(source: Source, file: str, base: Any, split: str, entry: Any) -> 
         for home in dict.fromkeys((parent(file), "")):
             tail = posixpath.join(home, *parts[start:]).rstrip("/")
             if tail in source.files:
-                return listed_images(source, tail)
+                return listed_images(source, tail, source.index)
             prefix = fold(f"{tail}/".lstrip("/"))
-            if images := [name for name in source.images if fold(name).startswith(prefix)]:
+            if images := [name for name in source.photos if fold(name).startswith(prefix)]:
                 return images
-    if split == "train" and not source.options.description and not source.images:
-        raise Fault(f"{file}: there are no images at `train: {entry}`. Correct the path.")
     source.warn("Splits that hold no images were passed over", f"`{split}: {entry}` in {file}")
     return []
-
-
-def listed_images(source: Source, file: str) -> list[str]:
-    """The images that a list file names, a path or a stem a line."""
-    index, images = PathIndex(source.images), []
-    for number, line in enumerate(source.text(file).splitlines(), 1):
-        if line.strip():
-            matches = index.find(line, near=file)
-            if len(matches) == 1:
-                images += matches
-            else:
-                cause = f"could be {some(matches)}" if matches else "is not in the folder"
-                source.faults.append(
-                    f"{file} line {number}: the image '{line.strip()[:200]}' {cause}. "
-                    "Correct or remove the line."
-                )
-    return images

@@ -31,7 +31,7 @@ def numbers_in(line: str) -> list[float]:
 
 def parse_row(line: str, has_keypoints: bool = False) -> Row:
     """Raises a ValueError that says what is wrong."""
-    label, *values = numbers_in(line)
+    label, *values = numbers_in(line) or [math.nan]
     if not math.isfinite(label + sum(values)):
         raise ValueError("it holds something other than numbers")
     if not (label.is_integer() and 0 <= label < MAX_CLASSES):

@@ -10,9 +10,10 @@ def main(args: list[str]) -> None:
     parser = Parser("list")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     as_json = parser.parse_args(args).json
-    from lightning_plants.core.registry import REGISTRIES
+    from lightning_plants.core.registry import DATASETS, REGISTRIES
 
     names = {f"{kind}s": registry.names() for kind, registry in REGISTRIES.items()}
+    names["datasets"] = DATASETS.names()
     names["configs"] = list(shipped())
     if as_json:
         print(json.dumps(names))

@@ -3,6 +3,7 @@
 import json
 from functools import partial
 
+from lightning_plants.cli.data_options import add_data_options, given_data_options
 from lightning_plants.cli.main import Parser
 from lightning_plants.core.errors import require
 
@@ -13,16 +14,22 @@ def _score(command: str, split: str, args: list[str]) -> None:
     parser.add_argument(
         "--data.root", dest="root", metavar="DIR", help="other data than the run's own"
     )
-    parser.add_argument("--data.batch_size", dest="batch_size", metavar="N", type=int, default=8)
+    parser.add_argument(
+        "--data.batch_size", dest="batch_size", metavar="N", type=int, help="by default, the run's"
+    )
     for kind in ("backbone", "neck", "head"):
         about = f"where to find a {kind} of your own"
         parser.add_argument(f"--model.{kind}", dest=kind, metavar="MODULE:FACTORY", help=about)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_data_options(parser)
     given = parser.parse_args(args)
-    require(given.batch_size > 0, f"--data.batch_size is {given.batch_size}. Give at least 1.")
+    batch_size = given.batch_size
+    require(
+        batch_size is None or batch_size > 0, f"--data.batch_size is {batch_size}. Give at least 1."
+    )
 
     from lightning_plants.cli import summary
-    from lightning_plants.cli.scored_images import images_to_score
+    from lightning_plants.cli.scored_images import images_to_score, run_data
     from lightning_plants.core.hardware import default_device, keep_freed_memory
     from lightning_plants.datamodules.loader import BatchLoader
     from lightning_plants.datamodules.pixels import Pixels
@@ -31,18 +38,23 @@ def _score(command: str, split: str, args: list[str]) -> None:
 
     keep_freed_memory()
     model = load_model(given.model, vars(given))
-    samples = images_to_score(model_path(given.model).parent, given.root, split, model.class_names)
+    settings, saved = run_data(model_path(given.model).parent)
+    options = given_data_options(vars(given))
+    batch_size = batch_size or settings.get("batch_size", 8)  # losses are means within a batch
+    samples = images_to_score(settings, saved, given.root, options, split, model.class_names)
     pixels = Pixels(samples, model.preprocessing).to(default_device())
-    metrics = score_model(model, BatchLoader(samples, pixels, given.batch_size)).metrics()
+    metrics = score_model(model, BatchLoader(samples, pixels, batch_size)).metrics()
     if given.json:
         print(json.dumps(metrics))
         return
     print(f"{len(samples)} images in {samples[0].root}")
-    rows = {split: ""} | {f"  {name}": f"/{name}" for name in model.class_names}
-    width = max(map(len, rows))
-    for title, ending in rows.items():
-        if f"map{ending}" in metrics:
-            print(f"{title:{width}}  {summary.describe_scores(metrics, ending)}")
+    width = max(len(split), *(len(name) + 2 for name in model.class_names))
+    print(
+        f"{split:{width}}  {summary.describe_scores(metrics)}{summary.describe_untouched(metrics)}"
+    )
+    for name in model.class_names:
+        if f"map/{name}" in metrics:
+            print(f"  {name:{width - 2}}  {summary.describe_scores(metrics, '{}/' + name)}")
 
 
 validate = partial(_score, "validate", "val")

@@ -9,65 +9,69 @@ from typing import Any
 import numpy as np
 
 from lightning_plants.cli import summary
+from lightning_plants.cli.data_options import given_data_options
 from lightning_plants.cli.recipes import read_recipe
-from lightning_plants.core.errors import UserError, require
-from lightning_plants.core.samples import Sample
-from lightning_plants.datamodules.folder import some
+from lightning_plants.core.errors import UserError, require, some
+from lightning_plants.core.samples import Sample, mark_related
+from lightning_plants.datamodules.options import Options
 from lightning_plants.datamodules.reading import Reading
 from lightning_plants.datamodules.synthetic.sample import sample_folder
 from lightning_plants.training.run_folder import CONFIG, SPLIT
 
 
 def images_to_score(
-    run: Path, root: str | None, split: str, class_names: Sequence[str]
+    settings: dict[str, Any],
+    saved: dict[str, list[str]],
+    root: str | None,
+    options: dict[str, Any],
+    split: str,
+    class_names: Sequence[str],
 ) -> list[Sample]:
     """The run's own split if these are its images; else the folder's split; else all of them."""
-    settings, saved = _run_data(run)
+    own_root = settings.get("root")
     require(
         bool(root or settings),
         f"There is no {CONFIG} beside the model to say which data to use. Give --data.root.",
     )
-    own_root = root is None or Path(root).expanduser().absolute() == Path(
-        settings.get("root") or ""
-    )
-    if root is None and settings.get("root") is None:
+    is_own = root is None or str(Path(root).expanduser().absolute()) == own_root
+    if not (root or own_root):
         print(summary.SAMPLE_NOTICE, file=sys.stderr)
-        folder: Path | str = sample_folder(settings["sample_scenes"])
-    else:
-        folder = root or settings["root"]
-    reading = Reading(folder, "detect")
-    by_name = {sample.name: sample for sample in reading.usable}
-    trained_on = saved.get("train", [])
-    if own_root or (
-        trained_on and 2 * sum(name in by_name for name in trained_on) > len(trained_on)
-    ):
-        wanted = saved.get(split, [])
-        missing = [name for name in wanted if name not in by_name]
+    folder = root or own_root or sample_folder(settings["sample_scenes"])
+    own_options = given_data_options(settings) if is_own else {}
+    reading = Reading(folder, Options("detect", **own_options | options))
+    samples = reading.usable
+    if saved and (is_own or _holds_most(samples, saved["train"])):
+        missing = set(saved[split]) - {sample.name for sample in samples}
         require(
             not missing,
-            f"{folder} lacks {split} images of this run: {some(missing)}. Put them back, or give "
-            "another --data.root.",
+            f"{folder} lacks {split} images of this run: {some(sorted(missing))}. Put them back, "
+            "or give another --data.root.",
         )
-        samples = [by_name[name] for name in wanted]
-        samples = samples or [
-            s for s in reading.usable if s.split == split and s.name not in {*trained_on}
-        ]
-    elif any(sample.split for sample in reading.usable):
-        samples = [sample for sample in reading.usable if sample.split == split]
-    else:
-        samples = reading.usable
+        split_of = {name: own for own, names in saved.items() for name in names}
+        for sample in samples:  # a split that the run did not have may have been added since
+            added = sample.split if sample.split and not saved.get(sample.split) else None
+            sample.split = split_of.get(sample.name, added)
+    elif not any(sample.split for sample in samples):
+        for sample in samples:
+            sample.split = split
+    reading.group()
+    mark_related(samples)
+    samples = reading.dataset.subset(split)
     require(
         any(len(sample.labels) for sample in samples),
         f"{folder} has no {split} split with labelled objects. Give a folder of labelled images "
         "with --data.root; one with no splits is scored whole.",
     )
-    reading.check(samples)
-    summary.print_warnings(reading.source.warnings)
+    summary.print_notes(reading.dataset)
     _renumber(samples, reading.dataset.class_names, class_names)
     return samples
 
 
-def _run_data(run: Path) -> tuple[dict[str, Any], dict[str, list[str]]]:
+def _holds_most(samples: Sequence[Sample], names: Sequence[str]) -> bool:
+    return 2 * len({sample.name for sample in samples}.intersection(names)) > len(names)
+
+
+def run_data(run: Path) -> tuple[dict[str, Any], dict[str, list[str]]]:
     """The data settings and the split of a run. Nothing that they name is imported."""
     if not ((run / CONFIG).is_file() and (run / SPLIT).is_file()):
         return {}, {}
@@ -97,3 +101,6 @@ def _renumber(samples: Sequence[Sample], theirs: Sequence[str], ours: Sequence[s
     )
     for sample in samples:
         sample.labels = table[sample.labels]
+        if sample.crowds is not None:
+            sample.crowds[:, 4] = table[sample.crowds[:, 4].astype(int)]
+            sample.crowds = sample.crowds[sample.crowds[:, 4] >= 0]

@@ -1,5 +1,6 @@
 """A run's settings, through LightningCLI: configs, then their sample blocks, then the options."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,17 +10,17 @@ import yaml
 from jsonargparse import ArgumentError, Namespace
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from omegaconf.errors import OmegaConfBaseException
 
 from lightning_plants.cli.recipes import FORMAT_VERSION, Recipe
 from lightning_plants.core.errors import UserError, did_you_mean
-from lightning_plants.core.registry import REGISTRIES
+from lightning_plants.core.registry import DATASETS, REGISTRIES
 from lightning_plants.datamodules.module import PlantData
 from lightning_plants.tasks import Task
 
-_TRAINER_DEFAULTS = {
-    "devices": 1,
-    "num_sanity_val_steps": 0,
-    "enable_model_summary": False,
+_DEFAULTS = {
+    "data": {"class_path": f"{PlantData.__module__}.PlantData"},
+    "trainer": {"devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False},
 }
 
 
@@ -30,7 +31,7 @@ class Settings(LightningCLI):
     datamodule: PlantData
 
     def __init__(self, recipes: Sequence[Recipe], overrides: Sequence[str]) -> None:
-        self.recipes, self.overrides = recipes, list(overrides)
+        self.recipes, self.overrides = recipes, _with_class_paths(overrides)
         super().__init__(
             Task,
             PlantData,
@@ -42,16 +43,19 @@ class Settings(LightningCLI):
                 "parser_mode": "omegaconf+",
                 "exit_on_error": False,
                 "dump_header": None,
+                "allow_abbrev": False,
             },
-            trainer_defaults=_TRAINER_DEFAULTS,
             seed_everything_default=0,
             save_config_callback=None,
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,
         )
 
-    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.set_defaults({"data": {"class_path": f"{PlantData.__module__}.PlantData"}})
+    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        """As LightningCLI's, but `data` is not optional, which would bury its errors."""
+        parser.add_lightning_class_args(Trainer, "trainer")
+        parser.add_lightning_class_args(Task, "model", subclass_mode=True)
+        parser.add_lightning_class_args(PlantData, "data", subclass_mode=True)
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         full = [[_as_argument(recipe.settings)] for recipe in self.recipes]
@@ -65,6 +69,8 @@ class Settings(LightningCLI):
         data = self.config.data.init_args
         if data.root:  # so that the saved config works from any folder
             data.root = str(Path(data.root).expanduser().absolute())
+        if data.get("split_file") and Path(data.split_file).expanduser().is_file():
+            data.split_file = str(Path(data.split_file).expanduser().absolute())
 
     def _forget_options_of_replaced_parts(self, layers: list[list[str]]) -> None:
         """Options belong to the backbone, neck or head that was named when they were given."""
@@ -83,9 +89,12 @@ class Settings(LightningCLI):
             self.config = self._parse(kept, self.overrides)
 
     def _parse(self, layers: list[list[str]], overrides: list[str]) -> Namespace:
+        words = [_as_argument(_DEFAULTS), *itertools.chain(*layers), *overrides]
+        # `${data.image_size}` is as short for `${data.init_args.image_size}` as the option is.
+        short = re.compile(r"(\$\{(?:model|data)\.)(?!init_args|class_path)")
         try:
-            return self.parser.parse_args([word for layer in layers for word in layer] + overrides)
-        except ArgumentError as error:
+            return self.parser.parse_args([short.sub(r"\1init_args.", word) for word in words])
+        except (ArgumentError, OmegaConfBaseException) as error:
             raise UserError(self._explain(str(error))) from error
 
     def _explain(self, error: str) -> str:
@@ -120,7 +129,9 @@ class Settings(LightningCLI):
 
     def dump(self) -> str:
         """The resolved settings, as a config that reruns the run."""
-        return f"format_version: {FORMAT_VERSION}\n{self.parser.dump(self.config, skip_none=False)}"
+        return (
+            f"format_version: {FORMAT_VERSION}\n{self.parser.dump(self.config, skip_unset=False)}"
+        )
 
     def _set_seed(self) -> None:
         seed = self.config.seed_everything
@@ -134,12 +145,27 @@ class Settings(LightningCLI):
         except ValueError as error:
             raise UserError(str(error)) from error
         self.model, self.datamodule = self.config_init.model, self.config_init.data
+        for name, value in getattr(self.datamodule, "defaults", {}).items():
+            if self.config.data.init_args.get(name, value) is None:
+                self.config.data.init_args[name] = value  # so that the saved config shows them
 
     def make_trainer(self, callbacks: list[Callback], **chosen: Any) -> Trainer:
         """The user's trainer, with `callbacks` before the user's own and `chosen` on top."""
         options = {**vars(self.config_init.trainer), **chosen}
         options["callbacks"] = [*callbacks, *as_list(options["callbacks"])]
         return Trainer(**options)
+
+
+def _with_class_paths(overrides: Sequence[str]) -> list[str]:
+    """LightningCLI takes a class for `--data`. A registered name stands for one."""
+    words = [
+        part for w in overrides for part in (w.split("=", 1) if w.startswith("--data=") else [w])
+    ]
+    for place, (option, name) in enumerate(itertools.pairwise(words), 1):
+        if option == "--data" and re.fullmatch(r"[\w-]+|[\w.]+:\w+", name):
+            found = DATASETS.find(name)
+            words[place - 1 : place + 1] = "--data:keep", f"{found.__module__}.{found.__name__}"
+    return words
 
 
 def as_list(value: Any) -> list[Any]:

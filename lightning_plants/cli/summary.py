@@ -1,10 +1,10 @@
 """The sentences that say what a run uses and what it scored."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
-from lightning_plants.core.samples import SPLITS, Dataset
-from lightning_plants.datamodules.folder import some
+from lightning_plants.core.errors import some
+from lightning_plants.core.samples import EXCLUDED, SPLITS, Dataset, describe_notes
 from lightning_plants.evaluation.detection import TITLES
 from lightning_plants.models import Model
 
@@ -15,7 +15,9 @@ SAMPLE_NOTICE = (
 
 
 def describe_data(dataset: Dataset) -> str:
-    counts = [f"{len(own)} {split}" for split in SPLITS if (own := dataset.subset(split))]
+    counts = [
+        f"{len(own)} {split}" for split in (*SPLITS, EXCLUDED) if (own := dataset.subset(split))
+    ]
     return (
         f"Data: {dataset.root} ({dataset.format}); {', '.join(counts)} images; "
         f"classes: {some(dataset.class_names)}"
@@ -31,11 +33,24 @@ def describe_model(model: Model, weights: str) -> str:
     )
 
 
-def describe_scores(metrics: Mapping[str, float], ending: str = "") -> str:
-    """The scores of all classes, or with the ending `/<class>` those of one."""
-    return "  ".join(f"{title} {metrics[name + ending]:.3f}" for name, title in TITLES.items())
+def describe_scores(metrics: Mapping[str, float], key: str = "{}") -> str:
+    """AP, AP50 and AP75, whose names in `metrics` follow the pattern `key`."""
+    named = {title: key.replace("{}", name, 1) for name, title in TITLES.items()}
+    return "  ".join(f"{title} {metrics[name]:.3f}" for title, name in named.items())
 
 
-def print_warnings(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        print(f"Note: {warning}", file=sys.stderr)
+def describe_untouched(metrics: Mapping[str, float]) -> str:
+    """Where groups straddle the split: the scores without them, to follow the whole ones."""
+    if "untouched_images" not in metrics:
+        return ""
+    if "untouched_map" not in metrics:
+        return "  (every image with objects is related to a training image)"
+    count, scores = metrics["untouched_images"], describe_scores(metrics, "untouched_{}")
+    return f"  (the {count:.0f} images of untouched groups: {scores})"
+
+
+def print_notes(dataset: Dataset) -> None:
+    for line in describe_notes(dataset.notes, 3):
+        print(f"Note: {line}", file=sys.stderr)
+    if any(len(places) > 3 for places in dataset.notes.values()):
+        print("`lightning audit` lists them all.", file=sys.stderr)

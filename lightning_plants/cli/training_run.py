@@ -16,7 +16,7 @@ from lightning_plants.cli.trainer_setup import make_trainer
 from lightning_plants.core.errors import UserError
 from lightning_plants.core.files import write_text
 from lightning_plants.core.hardware import keep_freed_memory
-from lightning_plants.core.samples import SPLITS
+from lightning_plants.core.samples import SPLITS, describe_notes
 from lightning_plants.evaluation.scoring import DetectionScorer, score_model
 from lightning_plants.model_file import FILE_NAME, save_model
 from lightning_plants.training import run_folder as files
@@ -56,7 +56,8 @@ class Run:
         self.task.build(trial, self.data)
         dataset = self.data.dataset
         self._say(summary.describe_data(dataset))
-        summary.print_warnings(dataset.warnings)
+        self._say(f"Groups: {dataset.grouping}")
+        summary.print_notes(dataset)
         self._say(summary.describe_model(self.task.model, self.task.weights_origin))
         self._say(
             f"Training: {self.device.type}, {trial.precision}, "
@@ -155,7 +156,7 @@ class Run:
         write_report(
             self.folder.path / files.REPORT,
             summary=self.summary,
-            warnings=self.data.dataset.warnings,
+            warnings=describe_notes(self.data.dataset.notes, 20),
             metrics=scores,
             rows=self.history.rows,
             best_epoch=epoch,
@@ -163,7 +164,7 @@ class Run:
         )
         print(f"Finished in {seconds_since_launch():.0f} s. The model of epoch {epoch} scores:")
         for split, own in scores.items():
-            print(f"  {split:4}  {summary.describe_scores(own)}")
+            print(f"  {split:4}  {summary.describe_scores(own)}{summary.describe_untouched(own)}")
         names = FILE_NAME, files.REPORT, files.METRICS, files.HISTORY, files.CONFIG, files.SPLIT
         written = [
             name for name in (*names, files.CHECKPOINT) if (self.folder.path / name).exists()

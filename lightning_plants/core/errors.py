@@ -8,6 +8,13 @@ class UserError(Exception):
     """Names the cause and the way out. The command line prints it alone and exits with 2."""
 
 
+def some(names: Iterable[str], most: int | None = 20) -> str:
+    """A list for a message, cut short if it is long."""
+    listed = list(names)
+    hidden = len(listed) - len(listed[:most])
+    return ", ".join(listed[:most]) + f" and {hidden} more" * bool(hidden)
+
+
 def did_you_mean(name: str, choices: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the closest choice; empty if none is close."""
     close = get_close_matches(name, list(choices), n=1)

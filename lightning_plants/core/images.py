@@ -1,13 +1,13 @@
 """The one image loader, for training and prediction. It needs no torch."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageFile, ImageOps
 from pillow_heif import register_heif_opener
 
 from lightning_plants.core.errors import UserError
@@ -36,7 +36,7 @@ class UnreadableImage(UserError):
 
 
 @contextmanager
-def open_image(source: Path | str | bytes) -> Iterator[Image.Image]:
+def open_image(source: Path | str | bytes) -> Iterator[ImageFile.ImageFile]:
     """Open a file lazily. Any failure to read it within the block names the file."""
     name = "An embedded image" if isinstance(source, bytes) else source
     too_large = UnreadableImage(
@@ -48,7 +48,7 @@ def open_image(source: Path | str | bytes) -> Iterator[Image.Image]:
             if image.width * image.height > MAX_PIXELS:
                 raise too_large
             yield image
-    except Image.DecompressionBombError as error:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise too_large from error
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         known = not isinstance(error, Image.UnidentifiedImageError)
@@ -73,12 +73,17 @@ def read_header(source: Path | bytes) -> Header:
         return _header(image)
 
 
+def within(side: int) -> Callable[[Size], Size]:
+    """The function that scales a size until its long side is `side`."""
+    return lambda size: (max(1, side * size[0] // max(size)), max(1, side * size[1] // max(size)))
+
+
 def load_image(
-    source: ImageSource | bytes, at_least: int | None = None
+    source: ImageSource | bytes, needed: Callable[[Size], Size] | None = None
 ) -> tuple[Image.Image, Size]:
     """An upright 8-bit RGB image, and the upright size of the original.
 
-    With `at_least`, a JPEG is decoded at the smallest scale whose long side is that long.
+    A JPEG is decoded at the smallest scale that covers the size `needed` of it.
     """
     if isinstance(source, np.ndarray):
         source = _from_array(source)
@@ -86,16 +91,41 @@ def load_image(
         upright = _to_rgb(ImageOps.exif_transpose(source))
         return upright, upright.size
     with open_image(source) as image:
-        header = _header(image)
-        if at_least is not None:
-            scale = at_least / max(image.size)
-            image.draft(
-                "RGB", (max(1, int(image.width * scale)), max(1, int(image.height * scale)))
-            )
-        image.load()
-        if header.orientation != 1:
-            ImageOps.exif_transpose(image, in_place=True)
-        return _to_rgb(image), header.size
+        header, is_deep = _header(image), _has_deep_colour(image)
+        if needed is not None:
+            image.draft("RGB", needed(image.size))
+        picture = _upright(image, header)
+    # Pillow keeps the high byte of 16-bit colour, which is nearly black for a 12-bit camera.
+    if is_deep and np.asarray(picture).max() < 16:
+        with open_image(source) as image:
+            image.tile = [_other_byte(tile) for tile in image.tile]
+            samples = np.asarray(picture, np.uint16) << 8 | np.asarray(_upright(image, header))
+        picture = Image.fromarray(_to_8_bit(samples))
+    return picture, header.size
+
+
+def _upright(image: Image.Image, header: Header) -> Image.Image:
+    image.load()
+    if header.orientation != 1:
+        ImageOps.exif_transpose(image, in_place=True)
+    return _to_rgb(image)
+
+
+def _raw_mode(tile: Any) -> str:
+    return str(tile.args[0] if isinstance(tile.args, tuple) and tile.args else tile.args)
+
+
+def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
+    return image.mode in ("RGB", "RGBA") and any(";16" in _raw_mode(t) for t in image.tile)
+
+
+def _other_byte(tile: Any) -> Any:
+    """A tile that Pillow reads in the opposite byte order, and so keeps the low bytes of."""
+    mode = _raw_mode(tile)
+    swapped = mode[:-1] + ("L" if mode.endswith("B") else "B")
+    return tile._replace(
+        args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped
+    )
 
 
 def _from_array(array: np.ndarray) -> Image.Image:
@@ -117,9 +147,9 @@ def _to_rgb(image: Image.Image) -> Image.Image:
 
 
 def _to_8_bit(samples: np.ndarray) -> np.ndarray:
-    """Scale by the smallest usual range that holds the samples: 0 to 1, or 8 to 16 bits."""
+    """Scale by the smallest usual range that holds the samples: 0 to 1, or 8, 12 or 16 bits."""
     values = np.nan_to_num(samples.astype(np.float32), posinf=0, neginf=0)
     peak = float(values.max())
-    ranges = (1,) * (samples.dtype.kind in "fb") + (255, 1023, 4095, 16383, 65535)
+    ranges = (1,) * (samples.dtype.kind in "fb") + (255, 4095, 65535)
     white = next((top for top in ranges if peak <= top), peak)
     return (values * (255 / white)).round().clip(0, 255).astype(np.uint8)

@@ -8,6 +8,8 @@ from PIL import Image
 from torch import Tensor
 
 from lightning_plants.core.boxes import areas
+from lightning_plants.core.enhancers import ENHANCERS
+from lightning_plants.core.errors import unknown_name
 from lightning_plants.core.images import ImageSource, Size, load_image
 from lightning_plants.core.structures import Detections
 
@@ -16,14 +18,22 @@ PAD = 114  # the grey around a letterboxed photo
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Letterbox into the top left of a square, then normalise. Saved in the model file."""
+    """Fit into a square, enhance, and normalise. Saved in the model file."""
 
     image_size: int
+    stretch: bool = False  # fill the square, rather than letterbox into its top left
+    enhancer: str | None = None
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
 
+    def __post_init__(self) -> None:
+        if self.enhancer not in (None, *ENHANCERS):
+            raise unknown_name("enhancer", str(self.enhancer), ENHANCERS)
+
     def fitted(self, size: Size) -> Size:
         """The width and height that a photo of this size takes on the canvas."""
+        if self.stretch:
+            return self.image_size, self.image_size
         scale = self.image_size / max(size)
         return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
@@ -34,7 +44,7 @@ class Preprocessing:
 
     def load(self, source: ImageSource | bytes) -> tuple[np.ndarray, Size]:
         """The (S, S, 3) uint8 canvas of a photo, and the photo's upright size."""
-        image, size = load_image(source, self.image_size)
+        image, size = load_image(source, self.fitted)
         return self.letterbox(image, size), size
 
     def letterbox(self, image: Image.Image, size: Size) -> np.ndarray:
@@ -46,6 +56,9 @@ class Preprocessing:
     def normalise(self, images: Tensor) -> Tensor:
         """(B, 3, H, W) from 0 to 255, to the model's float32 input, channels last."""
         out = images.to(torch.float32, memory_format=torch.channels_last, copy=True)
+        if self.enhancer:
+            enhanced = ENHANCERS[self.enhancer](out).clamp_(0, 255)
+            out = enhanced.contiguous(memory_format=torch.channels_last)
         # Python numbers, because a tensor of them would be a copy from the host at each step.
         for channel, mean, std in zip(out.unbind(1), self.mean, self.std, strict=True):
             channel.sub_(255 * mean).div_(255 * std)

@@ -1,4 +1,4 @@
-"""Names to factories, for backbones, necks and heads."""
+"""Names to factories, for backbones, necks, heads and data sets."""
 
 import inspect
 import sys
@@ -120,7 +120,9 @@ BACKBONES = Registry("backbone", "lightning_plants.backbones")
 NECKS = Registry("neck", "lightning_plants.heads")
 HEADS = Registry("head", "lightning_plants.heads")
 REGISTRIES = {registry.kind: registry for registry in (BACKBONES, NECKS, HEADS)}
+DATASETS = Registry("dataset", "lightning_plants.datamodules.named_sets")
 
+register_dataset = DATASETS.register
 register_backbone = BACKBONES.register
 register_neck = NECKS.register
 register_head = HEADS.register

@@ -1,37 +1,91 @@
 """The record that every reader gives. It needs no torch."""
 
+import base64
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lightning_plants.core.images import Size
+from lightning_plants.core.errors import some
+from lightning_plants.core.images import Size, UnreadableImage
 
 SPLITS = ("train", "val", "test")
 EXCLUDED = "excluded"
+TASKS = ("detect", "classify", "segment", "semantic")
+IGNORE = 255  # in a semantic mask: pixels that count for no class
+
+# An object's pixels: its (P, 2) outlines, or a COCO run-length mask. Empty if it has only a box.
+Shape = list[np.ndarray] | dict[str, Any]
+
+
+class MaskFile(NamedTuple):
+    """A semantic mask on disk, and how to read it."""
+
+    name: str
+    classes: dict[int, int]  # the label of each of its pixel values
+    by_colour: bool  # values are 0xRRGGBB, not indices
+    orientation: int  # the EXIF turn that it still needs
 
 
 @dataclass(slots=True, eq=False)
 class Sample:
-    """One image and its labels, in the pixels of the upright image."""
+    """One image and its labels, in the pixels of the upright image.
+
+    With a `mask`, the objects are the extents of its classes.
+    """
 
     root: Path
     name: str  # the path under the root, with forward slashes
     size: Size
     boxes: np.ndarray  # (N, 4) float32 xyxy
     labels: np.ndarray  # (N,) int64
-    polygons: list[list[np.ndarray]] | None = None  # for each object, its (P, 2) outlines
+    shapes: list[Shape] | None = None  # one for each object
+    crowds: np.ndarray | None = None  # (R, 5) xyxy and label: regions too dense to label singly
+    label: int | None = None  # the class of the whole image
+    mask: MaskFile | None = None
     stamp: tuple[int, int] = (0, 0)  # the file's size and modification time
+    embedded_in: str | None = None  # the LabelMe file that holds the image, if it has no own
     split: str | None = None  # one of SPLITS, or EXCLUDED
     group: str | None = None  # related images share one, and stay on one side of a made split
+    related_to_train: bool = False  # held out, but of a group that is trained on
 
     @property
     def path(self) -> Path:
         return self.root / self.name
 
+    @property
+    def classes(self) -> set[int]:
+        """The labels that occur in the image."""
+        return set(self.labels.tolist()) if self.label is None else {self.label}
+
     def source(self) -> Path | bytes:
         """What the image loader takes."""
-        return self.path
+        return embedded_image(self.root / self.embedded_in) if self.embedded_in else self.path
+
+
+def embedded_image(path: Path) -> bytes:
+    try:
+        return base64.b64decode(json.loads(path.read_bytes())["imageData"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UnreadableImage(f"{path}: its imageData cannot be read ({error}).") from error
+
+
+def mark_related(samples: Sequence[Sample]) -> None:
+    """Set `related_to_train` from the splits and the groups."""
+    trained = {sample.group for sample in samples if sample.split == "train"} - {None}
+    for sample in samples:
+        sample.related_to_train = sample.split in ("val", "test") and sample.group in trained
+
+
+def describe_notes(notes: dict[str, list[str]], most: int | None = None) -> list[str]:
+    """A line for each kind of note, with `most` of its places."""
+    return [
+        f"{what}{f' ({len(places)})' * (len(places) > 1)}: {some(places, most)}"
+        for what, places in notes.items()
+    ]
 
 
 @dataclass
@@ -40,9 +94,16 @@ class Dataset:
 
     root: Path
     format: str
+    task: str | None  # None for a folder with no labels
     class_names: list[str]
     samples: list[Sample]
-    warnings: list[str] = field(default_factory=list)
+    notes: dict[str, list[str]] = field(default_factory=dict)  # what was noticed, and where
+    grouping: str = ""  # what was grouped, in one line
+    duplicates: list[list[str]] = field(default_factory=list)  # sets of copies of one picture
+
+    @property
+    def warnings(self) -> list[str]:
+        return describe_notes(self.notes)
 
     def subset(self, split: str) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == split]

@@ -37,6 +37,8 @@ class Targets(NamedTuple):
     boxes: Tensor  # (B, M, 4) float32
     labels: Tensor  # (B, M) int64
     valid: Tensor  # (B, M) bool, false for padding
+    instances: Tensor | None = None  # (B, H, W) int64: 0, or the slot + 1 of the pixel's object
+    semantic: Tensor | None = None  # (B, H, W) uint8: the pixel's label, or IGNORE
 
 
 class Batch(NamedTuple):

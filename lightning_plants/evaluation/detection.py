@@ -27,12 +27,19 @@ def score_detections(
     samples: Sequence[Sample], found: Sequence[Detections], class_names: Sequence[str]
 ) -> DetectionScores:
     """Compare detections, on the CPU and in the photos' pixels, with the samples' objects."""
+    objects = [np.column_stack([s.boxes, s.labels, np.zeros(len(s.labels))]) for s in samples]
+    for index, sample in enumerate(samples):
+        if sample.crowds is not None:
+            flagged = np.column_stack([sample.crowds, np.ones(len(sample.crowds))])
+            objects[index] = np.concatenate([objects[index], flagged])
+    labels, is_crowd = np.concatenate(objects)[:, 4:].astype(np.int64).T
     truth = hotcoco.COCO.from_arrays(
         images=[{"id": i, "width": s.size[0], "height": s.size[1]} for i, s in enumerate(samples)],
         categories=[{"id": i, "name": name} for i, name in enumerate(class_names)],
-        image_ids=np.repeat(range(len(samples)), [len(sample.labels) for sample in samples]),
-        category_ids=np.concatenate([sample.labels for sample in samples]),
-        boxes=_xywh([sample.boxes for sample in samples]),
+        image_ids=np.repeat(range(len(samples)), list(map(len, objects))),
+        category_ids=labels.copy(),
+        boxes=_xywh([own[:, :4] for own in objects]),
+        iscrowd=is_crowd.copy(),
     )
     rows = np.column_stack(
         [

@@ -52,6 +52,18 @@ class DetectionScorer:
     def scores(self) -> DetectionScores:
         return score_detections(self.samples[: len(self.found)], self.found, self.model.class_names)
 
+    def overall(self, scores: DetectionScores) -> dict[str, float]:
+        """Scores and losses; where groups straddle the split, also the scores without them."""
+        metrics = {**scores.overall, **self.losses.means()}
+        kept = [i for i in range(len(self.found)) if not self.samples[i].related_to_train]
+        if len(kept) < len(self.found):
+            samples, found = [self.samples[i] for i in kept], [self.found[i] for i in kept]
+            metrics["untouched_images"] = len(kept)
+            if any(len(sample.labels) for sample in samples):
+                untouched = score_detections(samples, found, self.model.class_names).overall
+                metrics |= {f"untouched_{name}": value for name, value in untouched.items()}
+        return metrics
+
     def metrics(self) -> dict[str, float]:
         """One split's entry in `metrics.json`."""
         scores = self.scores()
@@ -60,7 +72,7 @@ class DetectionScorer:
             for name, own in scores.per_class.items()
             for metric, value in own.items()
         }
-        return {**scores.overall, **self.losses.means(), **by_class}
+        return self.overall(scores) | by_class
 
 
 def score_model(model: Model, loader: BatchLoader) -> DetectionScorer:

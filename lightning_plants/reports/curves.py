@@ -9,20 +9,25 @@ from matplotlib.ticker import MaxNLocator
 
 from lightning_plants.evaluation.detection import TITLES
 
-_COLOURS = {"train": "#0072b2", "val": "#d55e00"}
+_SERIES = {
+    "train": ("train/", "#0072b2"),
+    "val": ("val/", "#d55e00"),
+    "val, untouched groups": ("val/untouched_", "#009e73"),
+}
 _COLUMNS = 4
 
 
 def curves_svg(rows: Sequence[Mapping[str, float]], best_epoch: int) -> bytes:
     """A panel for each loss and score, with training and validation together."""
     keys = [key for row in rows for key in row if key.startswith(("train/loss", "val/"))]
+    keys = [key for key in keys if "untouched" not in key]
     names = list(dict.fromkeys(key.partition("/")[2] for key in keys))
     lines = math.ceil(len(names) / _COLUMNS)
     figure = Figure(figsize=(2.7 * _COLUMNS, 2.3 * lines), layout="tight")
     for place, name in enumerate(names, 1):
         axes = figure.add_subplot(lines, _COLUMNS, place)
-        for split, colour in _COLOURS.items():
-            key = f"{split}/{name}"
+        for split, (prefix, colour) in _SERIES.items():
+            key = prefix + name
             if points := [(row["epoch"], row[key]) for row in rows if key in row]:
                 marker = "." if len(points) < 30 else ""
                 axes.plot(*zip(*points, strict=True), color=colour, marker=marker, label=split)
@@ -32,7 +37,7 @@ def curves_svg(rows: Sequence[Mapping[str, float]], best_epoch: int) -> bytes:
         axes.spines[["top", "right"]].set_visible(False)
         if name in TITLES:
             axes.set_ylim(0, 1)
-        if place == 1:
+        if place == 1 or (len(axes.lines) > 2 and name == "map"):
             axes.legend(frameon=False)
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None})

@@ -10,7 +10,7 @@ import jinja2
 import numpy as np
 
 from lightning_plants.core.files import write_text
-from lightning_plants.core.images import load_image
+from lightning_plants.core.images import load_image, within
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Detections
 from lightning_plants.evaluation.detection import TITLES
@@ -59,7 +59,7 @@ def write_report(
 
 
 def _example(sample: Sample, found: Detections, threshold: float) -> dict[str, Any]:
-    image, _ = load_image(sample.source(), _PICTURE_SIDE)
+    image, _ = load_image(sample.source(), within(_PICTURE_SIDE))
     image.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
     jpeg = io.BytesIO()
     image.save(jpeg, "JPEG", quality=85)

@@ -51,6 +51,7 @@ class Task(LightningModule):
 
     kind: ClassVar[str]  # the labels that it needs of a folder
     monitor: ClassVar[str]  # the validation score that chooses the saved model
+    headline: ClassVar[tuple[str, ...]]  # the scores that each epoch's line shows
     model: Model
     average: Model
 
@@ -111,7 +112,7 @@ class Task(LightningModule):
             "Training on several devices is not supported. Use --trainer.devices 1.",
         )
         device, mixed = trainer.strategy.root_device, "16" in trainer.precision
-        data.task = self.kind
+        data.set_task(self.kind)
         reading = data.reading
         class_names = reading.dataset.class_names
         model = Model(self.architecture, class_names, data.preprocessing, self.pretrained)

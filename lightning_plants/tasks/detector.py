@@ -15,13 +15,15 @@ class Detector(Task):
 
     kind = "detect"
     monitor = "map"
+    headline = ("map", "map50", "untouched_map", "untouched_map50")
 
     def fit_to_data(self, model: Model, data: PlantData) -> None:
         for split in ("train", "val"):
             require(
                 any(len(sample.labels) for sample in data.dataset.subset(split)),
-                f"The {split} split of {data.dataset.root} has no labelled objects. Label some "
-                "of its images, or split the data another way.",
+                f"The {split} split of {data.dataset.root} has no labelled objects. Label "
+                "more images, or split them another way: `lightning audit` shows the groups, and "
+                "--data.group_by none ignores those in the names.",
             )
         if hasattr(model.head, "fit_to_boxes"):
             train = data.dataset.subset("train")
@@ -37,4 +39,4 @@ class Detector(Task):
     def on_validation_epoch_end(self) -> None:
         scores = self._scorer.scores()
         self.average.threshold = scores.best_threshold or self.average.threshold
-        self.record_validation({**scores.overall, **self._scorer.losses.means()})
+        self.record_validation(self._scorer.overall(scores))

@@ -58,11 +58,12 @@ class RunProgress(ProgressBar):
         )
 
     def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
-        scores = [f"{k} {v:.3f}" for k, v in task.val_metrics.items() if not k.startswith("loss")]
+        shown = {name: task.val_metrics[name] for name in task.headline if name in task.val_metrics}
+        scores = [f"{name} {value:.3f}" for name, value in shown.items()]
         parts = (
             f"epoch {self._epoch(trainer)}",
             _losses(task.train_losses.means()),
-            " ".join(["val", *scores[:2]]) * bool(scores),
+            " ".join(["val", *scores]) * bool(scores),
             self._pace(trainer, self._history.rows[-1]["train/images_per_second"]),
         )
         self._console.print("  ".join(filter(None, parts)))

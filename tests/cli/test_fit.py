@@ -22,13 +22,17 @@ def test_the_run_folder_follows_the_design(run):
     metrics = json.loads((run / "metrics.json").read_text())
     assert set(metrics) == {"val", "test", "seconds", "train_images_per_second"}
     assert {"map", "map50", "map75", "loss", "map50/grass"} <= set(metrics["val"])
-    rows = list(csv.DictReader((run / "metrics.csv").open()))
+    rows = list(csv.DictReader((run / "metrics.csv").read_text().splitlines()))
     assert [row["epoch"] for row in rows] == ["1", "2", "3", "4"]
     assert 0 < float(rows[0]["seconds"]) < float(rows[-1]["seconds"]) <= metrics["seconds"]
     best = max(float(row["val/map"]) for row in rows)
     assert best > 0.02 and metrics["val"]["map"] == pytest.approx(best, abs=0.01)
     split = json.loads((run / "split.json").read_text())
-    assert {name: len(own) for name, own in split.items()} == {"train": 256, "val": 120, "test": 120}
+    assert {name: len(own) for name, own in split.items()} == {
+        "train": 256,
+        "val": 120,
+        "test": 120,
+    }
     checkpoint = torch.load(run / "checkpoints/last.ckpt", weights_only=True)
     assert (checkpoint["epoch"], checkpoint["format_version"]) == (3, 1)
     assert "synthetic sample" in (run / "report.html").read_text()
@@ -81,7 +85,9 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(refusal, mo
     monkeypatch.setattr(YoloHead, "loss", spoilt)
     message = refusal(*FIT, "--trainer.max_epochs=9", "--out=run")
     assert "NaN in epoch 2" in message and "last.ckpt (epoch 1)" in message
-    saved = torch.load("run/checkpoints/last.ckpt")["state_dict"] | load_file("run/model.safetensors")
+    saved = torch.load("run/checkpoints/last.ckpt")["state_dict"] | load_file(
+        "run/model.safetensors"
+    )
     assert all(tensor.isfinite().all() for tensor in saved.values())
 
 
@@ -116,13 +122,18 @@ def test_wandb_gets_the_config_curves_and_scores_offline_and_no_photos():
         config |= wandb_items(record.config.update)
         history += [wandb_items(record.history.item)] * record.HasField("history")
     assert config["model"] == yaml.safe_load(Path("run/config.yaml").read_text())["model"]
-    rows = list(csv.DictReader(Path("run/metrics.csv").open()))
+    rows = list(csv.DictReader(Path("run/metrics.csv").read_text().splitlines()))
     for key in ("train/loss_box", "val/map50"):
         assert [row[key] for row in history if key in row] == [float(row[key]) for row in rows]
     metrics = json.loads(Path("run/metrics.json").read_text())
     assert history[-1]["best/test/map50"] == metrics["test"]["map50"]
     assert all(isinstance(value, int | float) for row in history for value in row.values())
-    assert {p.suffix for p in folder.rglob("*") if p.is_file()} <= {".wandb", ".log", ".txt", ".json"}
+    assert {p.suffix for p in folder.rglob("*") if p.is_file()} <= {
+        ".wandb",
+        ".log",
+        ".txt",
+        ".json",
+    }
 
 
 def wandb_payloads(log):

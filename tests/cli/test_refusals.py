@@ -13,7 +13,7 @@ FIT = ["fit", "-c", "mae_yolo", *QUICK]
     ("option", "words"),
     [
         ("--model.backbone=vit-base-mae", "Did you mean 'vit_base_mae'"),
-        ("--model.backbone=timm/resnet19", "Did you mean 'resnet18'"),
+        ("--model.backbone=timm/resnett18", "Did you mean 'resnet18'"),
         ("--model.head=yolov5", "Choices: yolo"),
         ("--model.neck=pan", "Unknown neck 'pan'"),
         ("--model.backbon=x", "Did you mean '--model.backbone'"),

@@ -21,7 +21,9 @@ def test_other_data_is_matched_by_class_name_and_scored_whole(cli, refusal, run,
         label.write_text("".join(f"{2 - int(row[0])}{row[1:]}\n" for row in rows))
     write(root / "classes.txt", "rosette\ngrass\nclover\n")
     saved = json.loads((run / "metrics.json").read_text())["val"]
-    assert json.loads(cli("test", run, "--data.root", root, "--json")) == pytest.approx(saved, abs=1e-4)
+    assert json.loads(cli("test", run, "--data.root", root, "--json")) == pytest.approx(
+        saved, abs=1e-4
+    )
     write(root / "classes.txt", "thistle\ngrass\nclover\n")
     assert "thistle" in refusal("test", run, "--data.root", root)
 

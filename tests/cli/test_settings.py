@@ -42,7 +42,9 @@ def test_interpolation_sees_the_command_line(settings, tmp_path):
     text = "model: {class_path: Detector, init_args: {backbone: vit_tiny_mae, head: yolo}}\n"
     text += "trainer:\n  max_epochs: ${data.init_args.batch_size}\n"
     text += "  max_steps: ${data.image_size}\n"
-    got = settings("--data.batch_size=7", "--data.image_size=96", config=write(tmp_path / "a.yaml", text))
+    got = settings(
+        "--data.batch_size=7", "--data.image_size=96", config=write(tmp_path / "a.yaml", text)
+    )
     assert (got["max_epochs"], got["max_steps"]) == (7, 96)
 
 

@@ -26,7 +26,9 @@ def by_pycocotools(samples, found):
         return {"image_id": image, "category_id": int(label), "iscrowd": 0, **box, **more}
 
     objects = [
-        record(i, *row) for i, s in enumerate(samples) for row in zip(s.boxes, s.labels, strict=True)
+        record(i, *row)
+        for i, s in enumerate(samples)
+        for row in zip(s.boxes, s.labels, strict=True)
     ]
     truth = coco.COCO()
     truth.dataset = {

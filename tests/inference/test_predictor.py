@@ -22,7 +22,9 @@ def test_predictions_score_as_the_run_did(run):
         for one in model.predict([sample.path for sample in samples], threshold=0.001)
     ]
     saved = json.loads((run / "metrics.json").read_text())["val"]["map"]
-    assert score_detections(samples, found, model.class_names).overall["map"] == pytest.approx(saved, abs=1e-4)
+    assert score_detections(samples, found, model.class_names).overall["map"] == pytest.approx(
+        saved, abs=1e-4
+    )
 
 
 def test_files_pictures_arrays_and_turned_photos_give_one_result(run, tmp_path):

@@ -79,7 +79,9 @@ def test_the_training_step_reads_nothing_on_the_host(architecture):
     task.model, task.average = (small_model(architecture=architecture).to("meta") for _ in "ab")
     task.on_train_start()
     averager = WeightAverage(task.model, task.average, 0.1)
-    raw = Batch(torch.zeros(4, 3, 64, 64, dtype=torch.uint8), random_targets(4, 8), torch.ones(4, 2))
+    raw = Batch(
+        torch.zeros(4, 3, 64, 64, dtype=torch.uint8), random_targets(4, 8), torch.ones(4, 2)
+    )
     raw = tree_map_only(torch.Tensor, lambda x: x.to("meta"), raw)
 
     def step():

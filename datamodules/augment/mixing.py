@@ -1,0 +1,74 @@
+"""Mixup and CutMix: each image is joined with the one before it in the batch."""
+
+import torch
+from torch import Tensor
+
+from lightning_plants.core.boxes import areas
+from lightning_plants.core.samples import IGNORE
+from lightning_plants.core.structures import Batch, Targets
+from lightning_plants.datamodules.augment.degrade import inside
+from lightning_plants.datamodules.augment.dice import Dice
+from lightning_plants.datamodules.augment.geometry import MIN_VISIBLE, without_dropped
+
+NAMES = ("mixup", "cutmix")
+
+
+def mixup(batch: Batch, dice: Dice) -> Batch:
+    """Both images show, with both sets of objects. A mask pixel stays its own image's object's."""
+    count, own = len(batch.images), batch.targets
+    applies = dice.applies("mixup", count, 1, 1)
+    # Beta(8, 8), from two sums of eight exponential draws.
+    first, second = dice.uniform(1e-7, 1, 2, count, 8).log().sum(-1)
+    share = (first / (first + second))[:, None, None] * applies
+    images = batch.images.lerp(batch.images.roll(1, 0), share[:, None])
+    other = _previous(own)
+    other = other._replace(valid=other.valid & applies[..., 0])
+    takes_instance = takes_class = applies
+    if own.instances is not None:
+        takes_instance = applies & (own.instances == 0)
+    if own.semantic is not None and other.semantic is not None:
+        has_plant = (other.semantic != 0) & (other.semantic != IGNORE)
+        takes_class = applies & has_plant & ((own.semantic == 0) | (own.semantic == IGNORE))
+    return batch._replace(images=images, targets=_join(own, other, takes_instance, takes_class))
+
+
+def cutmix(batch: Batch, dice: Dice) -> Batch:
+    """A rectangle of the other image is pasted in with its objects, and hides those beneath."""
+    count, side, own = len(batch.images), batch.images.shape[-1], batch.targets
+    size = (dice.uniform(0.3, 0.7, count, 2) * side).round() * dice.applies("cutmix", count, 1)
+    corner = (dice.uniform(0, 1, count, 2) * (side - size)).round()
+    patch = torch.cat([corner, corner + size], -1)
+    pasted = inside(patch, side)
+    images = torch.where(pasted[:, None], batch.images.roll(1, 0), batch.images)
+
+    low, high = corner.tile(2)[:, None], (corner + size).tile(2)[:, None]
+    other = _previous(own)
+    shown = other.boxes.clamp(low, high)
+    in_patch = areas(shown) > MIN_VISIBLE * areas(other.boxes)
+    other = other._replace(boxes=shown, valid=other.valid & in_patch)
+    hidden = own.boxes.clamp(low, high)
+    in_sight = areas(hidden) < (1 - MIN_VISIBLE) * areas(own.boxes)
+    own = own._replace(boxes=_trimmed(own.boxes, hidden), valid=own.valid & in_sight)
+    return batch._replace(images=images, targets=_join(own, other, pasted, pasted))
+
+
+def _trimmed(boxes: Tensor, hidden: Tensor) -> Tensor:
+    """A box loses a hidden strip that runs its whole width or height along one side."""
+    flush = hidden == boxes
+    spans_other_axis = (flush[..., :2] & flush[..., 2:]).flip(-1).tile(2)
+    return torch.where(flush & spans_other_axis, hidden.roll(2, -1), boxes)
+
+
+def _previous(targets: Targets) -> Targets:
+    return Targets(*(None if field is None else field.roll(1, 0) for field in targets))  # type: ignore[arg-type]
+
+
+def _join(own: Targets, other: Targets, takes_instance: Tensor, takes_class: Tensor) -> Targets:
+    joined = Targets(*(torch.cat(pair, 1) for pair in zip(own[:3], other[:3], strict=True)))  # type: ignore[arg-type]
+    if own.instances is not None and other.instances is not None:
+        moved = other.instances + own.valid.shape[1] * (other.instances > 0)
+        instances = torch.where(takes_instance, moved, own.instances)
+        joined = joined._replace(instances=without_dropped(instances, joined.valid))
+    if own.semantic is not None and other.semantic is not None:
+        joined = joined._replace(semantic=torch.where(takes_class, other.semantic, own.semantic))
+    return joined

@@ -1,0 +1,80 @@
+"""Class names: from list files, or as people typed them into labels."""
+
+import posixpath
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from lightning_plants.core.errors import some
+from lightning_plants.datamodules.folder import Fault, suffix
+from lightning_plants.datamodules.formats.source import MAX_CLASSES, Source
+
+CLASS_LISTS = {"classes.txt", "class_names.txt", "labels.txt", "_classes.txt", "_darknet.labels"}
+BACKGROUND_NAMES = {"background", "_background_", "__background__"}
+
+
+def tidy(name: object) -> str:
+    """Stray spaces and macOS's way of writing accents make no new class."""
+    return unicodedata.normalize("NFC", " ".join(str(name).replace("\ufeff", "").split()))
+
+
+def is_class_list(name: str) -> bool:
+    return posixpath.basename(name).lower() in CLASS_LISTS or suffix(name) == ".names"
+
+
+def listed_classes(source: Source) -> tuple[str, list[str]] | None:
+    """`classes.txt` or its like, and its names, one a line. Several such files must agree."""
+    files = list(filter(is_class_list, source.named(".txt", ".names", ".labels")))
+    lists = [list(map(tidy, source.text(file).rstrip().splitlines())) for file in files]
+    if not any(lists):
+        return None
+    names = max(lists, key=len)
+    if any(other != names[: len(other)] for other in lists):
+        raise Fault(f"{some(files)} list different classes. Make them agree.")
+    file = files[lists.index(names)]
+    return file, checked_names(file, names)
+
+
+def checked_names(file: str, names: Any) -> list[str]:
+    """A declared list of names, each there and each once."""
+    if len(names) > MAX_CLASSES or not all(isinstance(name, str) for name in names):
+        raise Fault(f"{file}: expected at most {MAX_CLASSES:,} class names, as [apple, pear].")
+    names = list(map(tidy, names))
+    while names and not names[-1]:
+        names.pop()
+    if not names or "" in names:
+        raise Fault(f"{file}: class {[*names, ''].index('')} has no name. Give it one.")
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise Fault(f"{file}: the classes {some(twice)} stand twice. Give each its own name.")
+    return names
+
+
+def order_classes(
+    source: Source, used: Mapping[str, str], declared: list[str] | None = None
+) -> list[str]:
+    """The declared names, else those of a list file that holds all in use, else sorted.
+
+    Args:
+        source: The folder.
+        used: Each name that occurs, with a file where it does.
+        declared: The order that the label files state themselves.
+    """
+    if declared is None:
+        with source.collecting():
+            listed = listed_classes(source)
+            if listed and used.keys() <= set(listed[1]):
+                unused = BACKGROUND_NAMES.union({"__ignore__"}) - used.keys()
+                declared = [name for name in listed[1] if name not in unused]
+    if declared is not None:
+        return [*declared, *sorted(used.keys() - set(declared))]
+    spellings = defaultdict(list)
+    for name in sorted(used):
+        spellings[name.casefold()].append(f"'{name}' ({used[name]})")
+    for alike in spellings.values():
+        if len(alike) > 1:  # a slip, or genotypes such as Aa and AA
+            source.faults.append(
+                f"The classes {some(alike)} differ only in case. Give them one spelling or, "
+                "if they do differ, list every class in a classes.txt."
+            )
+    return sorted(used)

@@ -1,0 +1,143 @@
+"""COCO: JSON files that list images, categories and annotations."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from lightning_plants.core.samples import Sample, Shape
+from lightning_plants.datamodules.folder import parent, stem
+from lightning_plants.datamodules.formats.class_names import tidy
+from lightning_plants.datamodules.formats.layout import split_named, split_of_folder
+from lightning_plants.datamodules.formats.listed_records import ListedRecords
+from lightning_plants.datamodules.formats.records import (
+    Record,
+    Thing,
+    entry,
+    number,
+    recorded_size,
+)
+from lightning_plants.datamodules.formats.source import Source
+from lightning_plants.datamodules.shapes import checked_runs, decode_runs, extent
+
+_OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
+
+
+def _files(source: Source) -> Iterable[str]:
+    files = source.files_with(".json", b'"file_name"')
+    return (file for file in files if not stem(file).startswith(_OTHER_TASKS))
+
+
+def is_present(source: Source) -> bool:
+    return any(_files(source))
+
+
+def split_of(source: Source, file: str) -> str | None:
+    """`instances_val.json`, `valid/_annotations.coco.json`; not a file named after its image."""
+    own = None if source.index.find(stem(file)) else split_named(stem(file), strict=False)
+    return own or split_of_folder(parent(file))
+
+
+def read(source: Source) -> tuple[list[str], list[Sample]]:
+    listed, declared = ListedRecords(source), {}
+    files = sorted(_files(source), key=lambda file: split_of(source, file) != "train")
+    for file in files:
+        with entry(source, file):
+            names, records = parse(source, file)
+            declared |= dict.fromkeys(names)
+            for record in records:
+                listed.add(record, split_of(source, file))
+    return listed.assemble(list(declared))
+
+
+def parse(source: Source, file: str) -> tuple[list[str], list[Record]]:
+    """Class names by rising id, and a record for each image. Ids count only within the file."""
+    content = source.json(file)
+    annotations = content.get("annotations")
+    if annotations is None:
+        source.warn("Files that list images but no annotations were passed over", file)
+        return [], []
+    categories = sorted(content["categories"], key=lambda category: _id_order(category["id"]))
+    name_of = _by_id(categories, "categories", lambda category: tidy(category["name"]))
+    records = _by_id(
+        content["images"],
+        "images",
+        lambda image: Record(
+            file, str(image["file_name"]), recorded_size(image.get("width"), image.get("height"))
+        ),
+    )
+    all_crowds = all(_is_set(annotation.get("iscrowd")) for annotation in annotations)
+    for place, annotation in enumerate(annotations, 1):
+        where = f"{file} annotation {annotation.get('id', f'number {place}')}"
+        with entry(source, where):
+            record = _look_up(records, annotation, "image_id")
+            thing = _thing(_look_up(name_of, annotation, "category_id"), annotation)
+            if _is_set(annotation.get("iscrowd")):
+                # CVAT, which also writes `attributes`, flags every painted mask as a crowd.
+                thing.is_crowd = not (all_crowds or "attributes" in annotation)
+                fate = "are not objects, and finds in them are not scored"
+                fate = fate if thing.is_crowd else "are single painted objects, and count as such"
+                source.warn(f"Annotations with iscrowd {fate}", where)
+            record.things.append(thing)
+
+    # Roboflow lists its project as a category, the parent of the real ones.
+    used = {_key(annotation.get("category_id")) for annotation in annotations}
+    parents = {
+        tidy(c.get("supercategory")) for c in categories if c.get("supercategory") != c["name"]
+    }
+    names = [
+        name
+        for key, name in name_of.items()
+        if key in used or not (name in parents or (key == "0" and "background" in name.lower()))
+    ]
+    return list(dict.fromkeys(names)), list(records.values())
+
+
+def _thing(name: str, annotation: dict[str, Any]) -> Thing:
+    drawn = annotation.get("segmentation") or []
+    shape: Shape
+    if isinstance(drawn, dict):
+        shape = checked_runs(drawn)
+    else:
+        parts = drawn if drawn and isinstance(drawn[0], list) else [drawn]
+        outlines = (np.array(part, np.float32).reshape(-1, 2) for part in parts)
+        shape = [outline for outline in outlines if len(outline) > 2]
+        if not all(np.isfinite(outline).all() for outline in shape):
+            raise ValueError("its outline is not made of numbers")
+    box = list(map(number, annotation.get("bbox") or ()))
+    if any(box) or (box and not shape):
+        x, y, width, height = box
+        return Thing(name, [x, y, x + width, y + height], shape)
+    if not shape:
+        raise KeyError("bbox")
+    if isinstance(shape, dict):
+        return Thing(name, extent(decode_runs(shape)), shape)
+    return Thing.outlined(name, shape)
+
+
+def _key(value: Any) -> str:
+    """One id, whether it is written 7, 7.0 or "7"."""
+    return str(value).removesuffix(".0")
+
+
+def _id_order(value: Any) -> tuple[int, str]:
+    return len(_key(value)), _key(value)
+
+
+def _is_set(flag: Any) -> bool:
+    return flag in (1, "1", "true")
+
+
+def _by_id(items: list[Any], what: str, make: Any) -> dict[str, Any]:
+    found = {}
+    for item in items:
+        if _key(item["id"]) in found:
+            raise ValueError(f"two of its {what} have the id {item['id']}")
+        found[_key(item["id"])] = make(item)
+    return found
+
+
+def _look_up(table: dict[str, Any], annotation: dict[str, Any], field: str) -> Any:
+    if _key(annotation[field]) not in table:
+        raise ValueError(f"the file lists no {field} {annotation[field]}")
+    return table[_key(annotation[field])]

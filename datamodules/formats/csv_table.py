@@ -1,0 +1,158 @@
+"""Tables of image and class, as spreadsheets, Kaggle and Roboflow write them."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from lightning_plants.core.errors import some
+from lightning_plants.core.samples import Sample
+from lightning_plants.datamodules.folder import Fault, is_image, parent, stem
+from lightning_plants.datamodules.formats.class_names import order_classes, tidy
+from lightning_plants.datamodules.formats.given_splits import one_image
+from lightning_plants.datamodules.formats.layout import split_named, split_of_folder
+from lightning_plants.datamodules.formats.source import Source
+
+_CLASS_TITLES = ("class", "label", "labels", "class name", "category", "species", "disease")
+_SPLIT_TITLES = ("split", "set", "subset", "partition")
+_NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null")
+_SNIFFED_ROWS = 50
+
+
+@dataclass
+class Table:
+    file: str
+    titles: list[str]  # empty without a header
+    rows: list[tuple[int, list[str]]]  # with their line numbers, all of one width
+    image_column: int
+
+    def column(self, titles: tuple[str, ...]) -> list[int]:
+        plain = [title.casefold().replace("_", " ") for title in self.titles]
+        return [i for i, title in enumerate(plain) if title in titles and i != self.image_column]
+
+
+def is_present(source: Source) -> bool:
+    try:
+        return any(_tables(source))
+    except Fault:
+        return True  # to be refused with its cause
+
+
+def _tables(source: Source) -> Iterator[Table]:
+    """The tables that name images. Separator and column are those that name the most."""
+    for file in source.named(".csv", ".tsv"):
+        text, best = source.text(file), (0, 0, ",", 0)
+        for separator in ",;\t|":
+            head = [cells for _, cells in islice(_rows(file, text, separator), _SNIFFED_ROWS)]
+            width = max(map(len, head), default=0)
+            for column in range(width * (width > 1)):
+                cells = {row[column] for row in head if column < len(row)}
+                found = [cell for cell in cells if source.index.find(cell, near=file)]
+                # A column of row numbers can match images called 1.jpg; whole names are surer.
+                best = max(
+                    best, (len(found), sum("." in cell for cell in found), separator, -column)
+                )
+        if best[0]:
+            yield _table(source, file, list(_rows(file, text, best[2])), -best[3])
+
+
+def _rows(file: str, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells) and not cells[0].startswith("# "):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise Fault(f"{file} line {reader.line_num}: {error}. Save it again as CSV.") from error
+
+
+def _table(source: Source, file: str, rows: list[tuple[int, list[str]]], column: int) -> Table:
+    width = max(len(cells) for _, cells in rows)
+    rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
+    first = next(i for i, (_, cells) in enumerate(rows) if source.index.find(cells[column]))
+    # Above the data stand titles, then the header, then perhaps rows whose image is missing.
+    full = [
+        i
+        for i in range(first)
+        if sum(map(bool, rows[i][1])) > 1 and not is_image(rows[i][1][column])
+    ]
+    if not full:
+        missing = [row for row in rows[:first] if is_image(row[1][column])]
+        return Table(file, [], missing + rows[first:], column)
+    titles = rows[full[-1]][1]
+    return Table(file, titles, [row for row in rows[full[-1] + 1 :] if row[1] != titles], column)
+
+
+def read(source: Source) -> tuple[list[str], list[Sample]]:
+    class_of: dict[str, tuple[str, str]] = {}
+    for table in _tables(source):
+        with source.collecting():
+            _read_table(source, table, class_of)
+    names = order_classes(source, dict(class_of.values()))
+    label_of = {name: label for label, name in enumerate(names)}
+    samples = source.samples(source.photos)
+    for sample in samples:
+        if sample.name in class_of:
+            sample.label = label_of[class_of[sample.name][0]]
+        else:
+            source.exclude(sample, "no table gives their class")
+    return names, samples
+
+
+def _read_table(source: Source, table: Table, class_of: dict[str, tuple[str, str]]) -> None:
+    own_split = split_named(stem(table.file), strict=False) or split_of_folder(parent(table.file))
+    split_columns = table.column(_SPLIT_TITLES)
+    for (line, cells), name in zip(table.rows, _classes(source, table), strict=True):
+        where, written = f"{table.file} line {line}", cells[table.image_column]
+        split = cells[split_columns[0]] if split_columns else ""
+        if split and not split_named(split):
+            source.faults.append(f"{where}: the split is '{split}'. Write train, val or test.")
+        matches = source.index.find(written, near=table.file)
+        if len(matches) > 1:
+            matches = source.index.find(f"{name}/{written}", near=table.file)
+        for image in one_image(source, matches, where, written):
+            if name.casefold() in _NO_VALUE:
+                continue
+            first, first_place = class_of.setdefault(image, (name, where))
+            if first != name:
+                source.faults.append(
+                    f"{image} is '{first}' in {first_place} but '{name}' in {where}. Keep one."
+                )
+            if chosen := split_named(split) or own_split:
+                source.declared.setdefault(chosen, []).append(image)
+
+
+def _classes(source: Source, table: Table) -> list[str]:
+    """Each row's class: from one column, or from a column of 0 and 1 for each class."""
+    if table.column(("xmin", "x1", "bbox")):
+        raise Fault(f"{table.file} lists boxes, not image classes. Export them as YOLO or COCO.")
+    skipped = {table.image_column, *table.column(_SPLIT_TITLES)}
+    others = [
+        i
+        for i in range(len(table.rows[0][1]))
+        if i not in skipped and any(cells[i] for _, cells in table.rows)
+        if not table.titles or table.titles[i]
+    ]
+    chosen = source.options.class_column
+    columns = table.column((chosen.casefold().replace("_", " "),) if chosen else _CLASS_TITLES)
+    if not (columns or chosen):
+        flags = {cells[i] for _, cells in table.rows for i in others}
+        if table.titles and len(others) > 1 and flags <= {"0", "1", "0.0", "1.0"}:
+            return [_flagged(source, table, others, *row) for row in table.rows]
+        columns = others
+    if len(columns) != 1:
+        titles = some(table.titles[i] for i in others) if table.titles else "none has a title"
+        raise Fault(
+            f"{table.file}: it is unclear which column holds the class ({titles}). "
+            "Name it with --data.class_column."
+        )
+    return [tidy(cells[columns[0]]) for _, cells in table.rows]
+
+
+def _flagged(source: Source, table: Table, columns: list[int], line: int, cells: list[str]) -> str:
+    names = [tidy(table.titles[i]) for i in columns if float(cells[i])]
+    if len(names) > 1:
+        source.faults.append(f"{table.file} line {line}: it is {some(names)} at once. Keep one.")
+    return names[0] if names else ""

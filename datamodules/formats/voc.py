@@ -1,0 +1,74 @@
+"""Pascal VOC: an XML file for each image, as LabelImg writes it."""
+
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import fromstring
+
+from lightning_plants.core.samples import Sample
+from lightning_plants.datamodules.folder import Fault, parent
+from lightning_plants.datamodules.formats.layout import pair
+from lightning_plants.datamodules.formats.records import (
+    Record,
+    Thing,
+    add_unlabelled,
+    assemble,
+    attach,
+    entry,
+    number,
+    recorded_size,
+)
+from lightning_plants.datamodules.formats.source import MAX_OBJECTS, Source, too_many_objects
+
+_MAX_BYTES = 64 << 20
+
+
+def is_present(source: Source) -> bool:
+    return any(any(source.files_with(".xml", tag)) for tag in (b"<annotation>", b"<annotation "))
+
+
+def parse_xml(file: str, content: bytes) -> Element:
+    try:
+        return fromstring(content.lstrip())
+    except DefusedXmlException as error:
+        raise Fault(f"{file}: XML entities are never expanded. Remove its DOCTYPE.") from error
+    except (ParseError, ValueError, LookupError) as error:
+        raise Fault(f"{file}: not valid XML ({error}). Save it again, as UTF-8.") from error
+
+
+def parse(source: Source, file: str) -> Record | None:
+    """None for XML of another kind."""
+    root = parse_xml(file, source.bytes(file, _MAX_BYTES))
+    if root.tag != "annotation":
+        return None
+    size = recorded_size(root.findtext("size/width"), root.findtext("size/height"))
+    record = Record(file, root.findtext("filename") or "", size)
+    objects = root.findall("object")
+    if len(objects) > MAX_OBJECTS:
+        raise too_many_objects(file)
+    for place, node in enumerate(objects, 1):
+        where = f"{file} object {place}"
+        with entry(source, where):
+            sides = {side.tag: side.text or "" for side in node.findall("bndbox/*")}
+            box = [number(sides[tag]) for tag in ("xmin", "ymin", "xmax", "ymax")]
+            record.things.append(Thing(node.findtext("name", ""), box))
+            if node.findtext("difficult", "").strip().lower() in ("1", "true"):
+                source.warn("Objects marked difficult are trained on and scored as usual", where)
+    return record
+
+
+def read(source: Source) -> tuple[list[str], list[Sample]]:
+    files = source.named(".xml")
+    paired = pair(source, files, source.photos)
+    homes = set(map(parent, paired.values()))
+    records = {}
+    for file in files:
+        if parent(file) in homes or not paired:
+            with entry(source, file):
+                if record := parse(source, file):
+                    records[file] = record
+        else:
+            source.warn("Label files with no image were passed over", file)
+    names, samples = assemble(source, attach(source, records, paired))
+    add_unlabelled(source, samples)
+    return names, samples

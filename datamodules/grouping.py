@@ -1,0 +1,90 @@
+"""Keeping related images on one side of a split, and copies of held-out images out of training."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from lightning_plants.core.samples import EXCLUDED, Dataset, Sample
+from lightning_plants.datamodules import name_groups
+from lightning_plants.datamodules.facts import ImageFacts
+from lightning_plants.datamodules.formats.source import Source
+
+# A fixed camera makes all its frames alike. So large a cluster is a scene, not a repeated shot.
+_LARGEST_NEAR_CLUSTER = 20
+
+
+def clusters(links: Iterable[Sequence[int]]) -> list[list[int]]:
+    """The sets of two or more items that overlapping `links` join."""
+    leader: dict[int, int] = {}
+
+    def find(item: int) -> int:
+        while leader.setdefault(item, item) != item:
+            leader[item] = leader[leader[item]]
+            item = leader[item]
+        return item
+
+    for first, *others in links:
+        for other in others:
+            own = find(other)
+            leader[own] = find(first)
+    members = defaultdict(list)
+    for item in sorted(leader):
+        members[find(item)].append(item)
+    return [own for own in members.values() if len(own) > 1]
+
+
+def find_groups(
+    source: Source, dataset: Dataset, samples: Sequence[Sample], facts: ImageFacts
+) -> None:
+    """Set the samples' groups, and the data set's duplicates and its line on grouping."""
+    copy_pairs, near_pairs = (pairs.tolist() for pairs in facts.alike(samples))
+    copies, near = clusters(copy_pairs), clusters(near_pairs)
+    for scene in (own for own in near if len(own) > _LARGEST_NEAR_CLUSTER):
+        source.warn(
+            "Many images show nearly one scene and were not grouped for it; --data.group_by can "
+            "hold out whole days or plants",
+            f"{len(scene)} like {samples[scene[0]].name}",
+        )
+    named: dict[str, name_groups.Groups] = {}
+    pattern = source.options.group_by
+    if pattern != "none":
+        named["photos that Roboflow copied"] = name_groups.roboflow_copies(samples)
+    if pattern is None:
+        named["photographs cut into tiles"] = name_groups.tiles(samples, dataset.class_names)
+    elif pattern != "none":
+        matched = named[f"groups by '{pattern}'"] = name_groups.by_pattern(samples, pattern)
+        for place in sorted(set(range(len(samples))).difference(*matched.values())):
+            source.warn(
+                "Images that --data.group_by does not match stand alone", samples[place].name
+            )
+    kinds = {kind: clusters(groups.values()) for kind, groups in named.items()}
+    kinds["sets of duplicates"] = copies
+    kinds["sets of near duplicates"] = [own for own in near if len(own) <= _LARGEST_NEAR_CLUSTER]
+
+    titles = {p: title for groups in named.values() for title, own in groups.items() for p in own}
+    for members in clusters(own for found in kinds.values() for own in found):
+        for place in members:
+            samples[place].group = titles.get(members[0], samples[members[0]].name)
+    said = [
+        f"{len(own)} {kind} ({sum(map(len, own))} images)" for kind, own in kinds.items() if own
+    ]
+    dataset.grouping = ", ".join(said) or "none found; each image stands alone"
+    dataset.duplicates = [[samples[place].name for place in own] for own in copies]
+    for own in copies:
+        _keep_out_of_training(source, [samples[place] for place in own])
+
+
+def _keep_out_of_training(source: Source, copies: list[Sample]) -> None:
+    """The user's validation and test images stay as they are."""
+    if len({sample.label for sample in copies}) > 1:
+        source.warn(
+            "Copies of one picture have different classes", " = ".join(s.name for s in copies)
+        )
+    held_out = {sample.split: sample for sample in copies if sample.split in ("val", "test")}
+    if len(held_out) > 1:
+        where = " = ".join(sample.name for sample in held_out.values())
+        source.warn("Pictures are in both validation and test", where)
+    for sample in copies:
+        if held_out and sample.split in (None, "train"):
+            sample.split = EXCLUDED
+            where = f"{sample.name} = {next(iter(held_out.values())).name}"
+            source.warn("Copies of validation or test images were kept out of training", where)

@@ -1,0 +1,106 @@
+"""Groups that images' names show. A shared prefix is only a candidate."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from lightning_plants.core.errors import UserError
+from lightning_plants.core.samples import Sample
+from lightning_plants.datamodules.folder import parent, stem
+from lightning_plants.datamodules.formats.layout import place_without_split, split_named
+
+Groups = dict[str, list[int]]  # places in the list of samples, by the group's name
+
+_ROBOFLOW = re.compile(
+    r"(.+?)(_(?:jpe?g|png|bmp|tiff?|webp|heic))?\.rf\.[0-9a-z]{16,}", re.IGNORECASE
+)
+_NUMBERED = re.compile(r"(.+)_(?:tile|patch|crop|[rcxy])?(\d+)")
+_COUNTER_WORDS = re.compile(
+    r"\d*(img|imgp|image|images|dsc[a-z]?|dji|pxl|mvimg|gopr|pic|picture|photo|frame|scan|sample|tile)"
+    r"|cam(era)?\d*"
+)
+
+
+def by_pattern(samples: Sequence[Sample], pattern: str) -> Groups:
+    """By what a regex matches in each path: its capture groups, or else the whole match."""
+    try:
+        compiled = re.compile(pattern)
+    except re.error as error:
+        raise UserError(f"--data.group_by '{pattern}' is not a valid regex: {error}.") from error
+    groups: Groups = defaultdict(list)
+    for place, sample in enumerate(samples):
+        on = sample.name if "/" in pattern.replace("[^/]", "") else sample.name.rpartition("/")[2]
+        if match := compiled.search(on) or compiled.search(sample.name):
+            groups["_".join(filter(None, match.groups())) or match[0]].append(place)
+    if not groups:
+        raise UserError(
+            f"--data.group_by '{pattern}' matches no image, such as {samples[0].name}. "
+            "Give a regex like 'plot\\d+'."
+        )
+    return groups
+
+
+def _original(sample: Sample) -> str:
+    """The stem that an image had before Roboflow renamed it."""
+    renamed = _ROBOFLOW.fullmatch(stem(sample.name))
+    return renamed[1] if renamed else stem(sample.name)
+
+
+def _home(sample: Sample) -> str:
+    return place_without_split(parent(sample.name))
+
+
+def roboflow_copies(samples: Sequence[Sample]) -> Groups:
+    groups: Groups = defaultdict(list)
+    for place, sample in enumerate(samples):
+        if (original := _original(sample)) != stem(sample.name):
+            groups[_home(sample) + original].append(place)
+    return groups
+
+
+def tiles(samples: Sequence[Sample], class_names: Sequence[str]) -> Groups:
+    """`<photograph>_<n>` and `<photograph>_<row>_<column>`."""
+    no_photos = {_letters(name) for name in class_names}
+    totals = Counter(label for sample in samples for label in sample.classes)
+    stems = [(_home(s), _original(s), [place]) for place, s in enumerate(samples)]
+
+    def is_photograph(prefix: str, numbers: list[str], places: list[int]) -> bool:
+        own, word = [samples[place] for place in places], _letters(prefix)
+        if word in no_photos or _COUNTER_WORDS.fullmatch(word) or split_named(prefix):
+            return False
+        first = own[0].classes
+        one_class = len(totals) > 1 and len(first) == 1 and all(s.classes == first for s in own)
+        if one_class and len(own) > 0.8 * totals[min(first)]:
+            return False  # another name for that class
+        sizes = Counter(sample.size for sample in own)
+        width, height = sizes.most_common(1)[0][0]
+        # Cameras pad their counters and times; tiles count from 0 or 1, or are pixel offsets.
+        is_counter = any(len(n) > 5 or (len(n) > 1 and n[0] == "0") for n in numbers)
+        counts_tiles = not is_counter and min(map(int, numbers)) < 1000
+        signs = any(map(str.isdigit, prefix)), counts_tiles, width == height
+        return len(sizes) <= 4 and sum(signs) >= 2  # tiles at the edges may be smaller
+
+    groups: Groups = {}
+    for is_row in (False, True):
+        candidates: dict[tuple[str, str], list[tuple[str, list[int]]]] = defaultdict(list)
+        for home, name, places in stems:
+            if numbered := _NUMBERED.fullmatch(name):
+                candidates[home, numbered[1]].append((numbered[2], places))
+        stems = []
+        for (home, prefix), members in candidates.items():
+            numbers, places = [n for n, _ in members], [p for _, own in members for p in own]
+            # Rows start at the top, and belong to a photograph with a number of its own.
+            if is_row and (min(map(int, numbers)) > 1 or not any(map(str.isdigit, prefix))):
+                continue
+            if len(places) < len(samples) and is_photograph(prefix, numbers, places):
+                groups[home + prefix] = places
+                stems.append((home, prefix, places))
+        # Photographs named by a word alone come several at a time; one word is a camera's.
+        worded = [home + prefix for home, prefix, _ in stems if not any(map(str.isdigit, prefix))]
+        for name in worded if len(worded) < 3 else ():
+            del groups[name]
+    return groups
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name).casefold()

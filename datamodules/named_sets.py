@@ -1,0 +1,144 @@
+"""The papers' data sets: `PlantData` with each one's format and split. See docs/data-sets.md."""
+
+import dataclasses
+import tempfile
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from lightning_plants.core.errors import UserError, require
+from lightning_plants.core.registry import register_dataset
+from lightning_plants.core.samples import EXCLUDED
+from lightning_plants.datamodules.module import PlantData
+from lightning_plants.datamodules.reading import Reading
+
+_OXFORD_17 = "https://www.robots.ox.ac.uk/~vgg/data/flowers/17"
+_FIVE_FLOWERS = "https://storage.googleapis.com/download.tensorflow.org/example_images"
+
+
+class NamedData(PlantData):
+    """A known data set. `defaults` are its settings, unless the user gives others.
+
+    Args:
+        download: Fetch a public set into the root, if that is missing or empty.
+    """
+
+    defaults: ClassVar[dict[str, Any]] = {}
+
+    def __init__(self, download: bool = False, **kwargs: Any) -> None:
+        given = {name: value for name, value in kwargs.items() if value is not None}
+        kwargs = self.defaults | given
+        super().__init__(**kwargs)
+        require(bool(self.root), f"{type(self).__name__} needs --data.root: its folder.")
+        self.download = download
+
+    def fetch(self, folder: Path) -> None:
+        """Download the set into an empty folder."""
+        raise UserError(
+            f"{type(self).__name__} is not public, so it cannot be downloaded. "
+            "docs/data-sets.md shows how to lay out your own copy."
+        )
+
+    @cached_property
+    def reading(self) -> Reading:
+        root = Path(str(self.root)).expanduser()
+        if self.download and not (root.exists() and any(root.iterdir())):
+            try:
+                root.parent.mkdir(parents=True, exist_ok=True)
+                # Beside the root, so that a cut-off download is never taken for the set.
+                with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
+                    (fetched := Path(scratch, "set")).mkdir()
+                    self.fetch(fetched)
+                    fetched.replace(root)
+            except (OSError, RuntimeError) as error:
+                raise UserError(
+                    f"{type(self).__name__} cannot be downloaded ({error}). "
+                    f"Connect and run again, or put a copy in {root}."
+                ) from error
+        return Reading(root, self.options)
+
+
+@register_dataset("oxford102")
+class Oxford102(NamedData):
+    """102 flower species, with the authors' split (Nilsback and Zisserman, 2008)."""
+
+    def fetch(self, folder: Path) -> None:
+        from torchvision.datasets import Flowers102
+
+        Flowers102(folder, download=True)
+
+
+@register_dataset("oxford17")
+class Oxford17(NamedData):
+    """17 flower species, with the authors' first split (Nilsback and Zisserman, 2006)."""
+
+    def fetch(self, folder: Path) -> None:
+        from torchvision.datasets import utils
+
+        utils.download_and_extract_archive(
+            f"{_OXFORD_17}/17flowers.tgz", folder, remove_finished=True
+        )
+        utils.download_url(f"{_OXFORD_17}/datasplits.mat", folder)
+
+
+@register_dataset("five_flowers")
+class FiveFlowers(NamedData):
+    """TensorFlow's flower photos, in class folders. No split is published."""
+
+    def fetch(self, folder: Path) -> None:
+        from torchvision.datasets import utils
+
+        url = f"{_FIVE_FLOWERS}/flower_photos.tgz"
+        utils.download_and_extract_archive(url, folder, remove_finished=True)
+
+
+@register_dataset("flowers13")
+class Flowers13(NamedData):
+    """The MAE paper's 13-class detection set."""
+
+    defaults: ClassVar = {"format": "yolo", "split_shares": [8, 1, 1]}
+
+
+@register_dataset("plantclef")
+class PlantClef(NamedData):
+    """ULS-FRCN's five species from PlantCLEF 2015, with its authors' boxes."""
+
+    defaults: ClassVar = {"format": "voc", "split_shares": [429, 48, 54]}
+
+
+@register_dataset("tjau10")
+class Tjau10(NamedData):
+    """The ShuffleNet paper's ten species."""
+
+    defaults: ClassVar = {"format": "folders", "split_shares": [6, 2, 2]}
+
+
+@register_dataset("chrysanthemum")
+class Chrysanthemum(NamedData):
+    """MC-LCNN's field frames, stretched to a square."""
+
+    defaults: ClassVar = {"split_shares": [6, 3, 1], "resize": "stretch"}
+
+
+@register_dataset("green_wall")
+class GreenWall(NamedData):
+    """The cascade's frames, in `clear/` and `blurry/`.
+
+    All stages share the classifier's split, so that no test frame trains an earlier stage.
+    """
+
+    defaults: ClassVar = {"split_shares": [4646, 581, 581]}
+    _FORMATS: ClassVar = {"classify": "folders", "detect": "voc"}
+
+    @cached_property
+    def reading(self) -> Reading:
+        own = self.options
+        self.options = dataclasses.replace(own, task="classify", format="folders")
+        frames = {sample.name: sample.split for sample in super().reading.finish().samples}
+        self.options = dataclasses.replace(
+            own, format=own.format or self._FORMATS.get(str(own.task), "labelme")
+        )
+        reading = Reading(str(self.root), self.options)
+        for sample in reading.usable:
+            sample.split = frames.get(sample.name, EXCLUDED)
+        return reading

@@ -1,0 +1,61 @@
+"""What a user can say about a folder. Each is `--data.<name>` on the command line."""
+
+from dataclasses import dataclass, field, fields
+
+from lightning_plants.core.errors import require, unknown_name
+from lightning_plants.core.samples import TASKS
+
+
+@dataclass(frozen=True)
+class Options:
+    task: str | None = None
+    format: str | None = field(
+        default=None, metadata={"about": "the label format, where the folder holds several"}
+    )
+    group_by: str | None = field(
+        default=None, metadata={"about": "a regex whose match in an image's path names its group"}
+    )
+    split_file: str | None = field(
+        default=None, metadata={"about": "a YAML or JSON file that lists each split's images"}
+    )
+    split_shares: list[float] | None = field(
+        default=None, metadata={"about": "train, val and test shares of a made split"}
+    )
+    split_seed: int = field(default=0, metadata={"about": "the seed of a made split"})
+    class_column: str | None = field(
+        default=None, metadata={"about": "the CSV column that holds the class"}
+    )
+    masks: str | None = field(
+        default=None, metadata={"about": "the folder of mask images, where there are several"}
+    )
+    mask_classes: dict[str, str | int] | None = field(
+        default=None, metadata={"about": "each class's mask colour or value"}
+    )
+    mask_foreground: str = field(
+        default="white", metadata={"about": "white or black, in black-and-white masks"}
+    )
+
+    def __post_init__(self) -> None:
+        if self.task not in (None, *TASKS):
+            raise unknown_name("task", str(self.task), TASKS)
+        if self.mask_foreground not in ("white", "black"):
+            raise unknown_name("--data.mask_foreground", self.mask_foreground, ("white", "black"))
+        seed, shares = self.split_seed, self.split_shares
+        require(type(seed) is int and seed >= 0, f"--data.split_seed is {seed}. Give 0 or more.")
+        require(
+            shares is None
+            or (
+                isinstance(shares, list | tuple)
+                and len(shares) == 3
+                and all(isinstance(share, int | float) and share >= 0 for share in shares)
+                and min(shares[:2]) > 0
+            ),
+            f"--data.split_shares is {shares}. Give train, val and test, as [70, 15, 15].",
+        )
+        require(
+            isinstance(self.mask_classes, dict | None),
+            "--data.mask_classes must map names to values, as '{soil: 0, leaf: \"#00ff00\"}'.",
+        )
+
+
+DATA_OPTIONS = {option.name: option for option in fields(Options) if option.metadata}

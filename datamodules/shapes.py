@@ -1,0 +1,144 @@
+"""Outlines, run-length masks and mask files: turning them upright, and drawing them as pixels."""
+
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageOps
+
+from lightning_plants.core.images import MAX_PIXELS, Header, Size, open_image
+from lightning_plants.core.samples import IGNORE, Sample, Shape
+
+# What makes stored pixels upright, for the EXIF orientations that swap width and height.
+_TURNS = {
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def turn_points(points: np.ndarray, header: Header) -> np.ndarray:
+    """(P, 2) points on the stored, sideways pixels, as points on the upright image."""
+    mirrored = [header.orientation in (6, 7), header.orientation in (7, 8)]
+    return np.where(mirrored, header.size - points[:, ::-1], points[:, ::-1]).astype(np.float32)
+
+
+def turn_shape(shape: Shape, header: Header) -> Shape:
+    if isinstance(shape, dict):
+        turned = Image.fromarray(decode_runs(shape)).transpose(_TURNS[header.orientation])
+        return encode_runs(np.asarray(turned))
+    return [turn_points(outline, header) for outline in shape]
+
+
+def ellipse(centre: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """An outline that touches the ellipse's box on all four sides."""
+    angles = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+    return (centre + radii * np.column_stack([np.cos(angles), np.sin(angles)])).astype(np.float32)
+
+
+def box_outline(box: Any) -> np.ndarray:
+    x1, y1, x2, y2 = box
+    return np.array([(x1, y1), (x2, y1), (x2, y2), (x1, y2)], np.float32)
+
+
+def encode_runs(mask: np.ndarray) -> dict[str, Any]:
+    """An (H, W) mask as COCO's runs: down the columns, starting with background."""
+    edges = np.flatnonzero(np.diff(mask.ravel("F") > 0, prepend=False))
+    return {
+        "size": list(mask.shape),
+        "counts": np.diff(edges, prepend=0, append=mask.size).tolist(),
+    }
+
+
+def decode_runs(runs: dict[str, Any]) -> np.ndarray:
+    """(H, W) uint8, from COCO's runs as a list or in their compressed text form."""
+    if isinstance(runs["counts"], str):
+        from hotcoco import mask
+
+        return np.ascontiguousarray(mask.decode(runs))
+    values = (np.arange(len(runs["counts"])) % 2).astype(np.uint8)
+    return np.ascontiguousarray(np.repeat(values, runs["counts"]).reshape(runs["size"], order="F"))
+
+
+def checked_runs(runs: dict[str, Any]) -> dict[str, Any]:
+    """Runs from a file. Raises a ValueError if they cannot be a mask."""
+    (height, width), counts = map(int, runs["size"]), runs["counts"]
+    if not 0 < height * width <= MAX_PIXELS:
+        raise ValueError(f"its mask is {width}x{height}")
+    if not isinstance(counts, str) and (sum(counts) != height * width or min(counts) < 0):
+        raise ValueError(f"its run lengths do not add up to {width}x{height} pixels")
+    return {"size": [height, width], "counts": counts}
+
+
+def placed_runs(
+    patch: np.ndarray, left: int, top: int, size: Size | None
+) -> tuple[list[float], dict[str, Any]]:
+    """The box and the runs of a small mask that lies at `left`, `top` in an image of `size`."""
+    if size is None or size[0] * size[1] > MAX_PIXELS:
+        raise ValueError("it is a mask, and the file gives no usable image size")
+    whole = Image.new("1", size)
+    whole.paste(Image.fromarray(patch > 0), (left, top))
+    return extent(np.asarray(whole)), encode_runs(np.asarray(whole))
+
+
+def extent(mask: np.ndarray) -> list[float]:
+    """The xyxy box around a mask's pixels; of no size if it has none."""
+    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
+    if not len(rows):
+        return [0, 0, 0, 0]
+    return [int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1]
+
+
+def draw_shape(shape: Shape, original: Size, size: Size) -> np.ndarray:
+    """(H, W) bool: a shape on an image of size `original`, scaled to `size`."""
+    if isinstance(shape, dict):
+        return (
+            np.asarray(Image.fromarray(decode_runs(shape)).resize(size, Image.Resampling.NEAREST))
+            > 0
+        )
+    # Pillow paints every pixel that an outline touches, so it draws finer and is then thinned.
+    fine = 4
+    mask = np.zeros(size[::-1], bool)
+    for outline in shape:
+        points = outline * np.divide(size, original)
+        x1, y1 = np.floor(points.min(0)).clip(0, size).astype(int)
+        x2, y2 = np.ceil(points.max(0)).clip(0, size).astype(int)
+        if x2 > x1 and y2 > y1:
+            patch = Image.new("1", ((x2 - x1) * fine, (y2 - y1) * fine))
+            ImageDraw.Draw(patch).polygon(((points - (x1, y1)) * fine).ravel().tolist(), 1)
+            mask[y1:y2, x1:x2] |= np.asarray(patch)[fine // 2 :: fine, fine // 2 :: fine]
+    return mask
+
+
+def instance_map(sample: Sample, size: Size) -> np.ndarray:
+    """(H, W) int32: 0, or an object's index + 1. Where objects overlap, the smaller shows."""
+    owners = np.zeros(size[::-1], np.int32)
+    areas = (sample.boxes[:, 2:] - sample.boxes[:, :2]).prod(1)
+    for index in np.argsort(-areas, kind="stable") if sample.shapes else ():
+        owners[draw_shape(sample.shapes[index], sample.size, size)] = index + 1  # type: ignore[index]
+    return owners
+
+
+def semantic_map(sample: Sample, size: Size) -> np.ndarray:
+    """(H, W) uint8 labels, with 0 for the background and `IGNORE` for unlabelled pixels."""
+    if sample.mask is None:
+        return np.append(0, sample.labels).astype(np.uint8)[instance_map(sample, size)]
+    with open_image(sample.root / sample.mask.name) as file:
+        picture = ImageOps.exif_transpose(file)
+    if sample.mask.orientation in _TURNS:
+        picture = picture.transpose(_TURNS[sample.mask.orientation])
+    values = mask_values(picture.resize(size, Image.Resampling.NEAREST), sample.mask.by_colour)
+    labels = np.full(values.shape, IGNORE, np.uint8)
+    for value, label in sample.mask.classes.items():
+        labels[values == value] = label
+    return labels
+
+
+def mask_values(picture: Image.Image, by_colour: bool) -> np.ndarray:
+    """(H, W): each pixel's colour as 0xRRGGBB, with transparent as black; or its index or grey."""
+    if by_colour:
+        rgba = np.asarray(picture.convert("RGBA")).astype(np.int32)
+        return (rgba[..., 0] << 16 | rgba[..., 1] << 8 | rgba[..., 2]) * (rgba[..., 3] > 0)
+    if picture.mode == "P" or picture.mode.startswith(("I", "F")):
+        return np.asarray(picture).astype(np.int32)
+    return mask_values(picture, True) & 255

@@ -1,0 +1,127 @@
+"""A data set's counts, sizes, notes and leaks, as text or as JSON."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+
+from lightning_plants.core.samples import EXCLUDED, SPLITS, Dataset, Sample
+from lightning_plants.datamodules.facts import ImageFacts
+
+_PERCENTILES = {"min": 0, "5%": 5, "median": 50, "95%": 95, "max": 100}
+
+
+def counts(dataset: Dataset) -> dict[str, dict[str, Any]]:
+    """For each split its images, and by class its objects or, without objects, its images."""
+    table = {}
+    for split in (*SPLITS, EXCLUDED):
+        if samples := dataset.subset(split):
+            labels = Counter(
+                label
+                for s in samples
+                for label in (
+                    s.labels.tolist() if dataset.task in ("detect", "segment") else s.classes
+                )
+            )
+            by_class = {name: labels[label] for label, name in enumerate(dataset.class_names)}
+            if dataset.task == "semantic":
+                by_class.pop(dataset.class_names[0])
+            table[split] = {"images": len(samples), "classes": by_class}
+    return table
+
+
+def sizes(dataset: Dataset) -> dict[str, dict[str, float]]:
+    """Percentiles of the images' and the objects' sizes."""
+    samples = dataset.samples
+    measures = {
+        "image width, px": np.array([sample.size[0] for sample in samples]),
+        "image height, px": np.array([sample.size[1] for sample in samples]),
+    }
+    if dataset.task in ("detect", "segment"):
+        boxes, per_image = (
+            np.concatenate([s.boxes for s in samples]),
+            [len(s.boxes) for s in samples],
+        )
+        side = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1))
+        long_side = np.repeat([max(sample.size) for sample in samples], per_image)
+        measures["objects in an image"] = np.array(per_image)
+        measures["object side, px"] = side
+        measures["object side, % of image"] = 100 * side / long_side
+    return {
+        name: {key: round(float(np.percentile(values, at)), 1) for key, at in _PERCENTILES.items()}
+        for name, values in measures.items()
+    }
+
+
+def straddling_groups(dataset: Dataset) -> dict[str, dict[str, int]]:
+    """The groups that have images in several splits, with how many in each."""
+    groups: dict[str, Counter[str]] = defaultdict(Counter)
+    for sample in dataset.samples:
+        if sample.group is not None and sample.split != EXCLUDED:
+            groups[sample.group][str(sample.split)] += 1
+    return {name: dict(splits) for name, splits in groups.items() if len(splits) > 1}
+
+
+def audit_json(dataset: Dataset, facts: ImageFacts) -> dict[str, Any]:
+    names = dataset.class_names
+
+    def image(sample: Sample) -> dict[str, Any]:
+        objects = zip(
+            sample.labels.tolist(), sample.boxes.astype(float).round(2).tolist(), strict=True
+        )
+        return {
+            "size": sample.size,
+            "split": sample.split,
+            "group": sample.group,
+            **({} if sample.label is None else {"class": names[sample.label]}),
+            "objects": [{"class": names[label], "box": box} for label, box in objects],
+            "mean_rgb": facts.mean_rgb(sample),
+        }
+
+    return {
+        "format": dataset.format,
+        "task": dataset.task,
+        "classes": names,
+        "counts": counts(dataset),
+        "sizes": sizes(dataset),
+        "grouping": dataset.grouping,
+        "duplicates": dataset.duplicates,
+        "straddling_groups": straddling_groups(dataset),
+        "warnings": dataset.warnings,
+        "images": {sample.name: image(sample) for sample in dataset.samples},
+    }
+
+
+def print_audit(dataset: Dataset) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    purpose = f", to {dataset.task}" if dataset.task else ""
+    print(f"{dataset.root}: {dataset.format}{purpose}\n")
+    by_split = counts(dataset)
+    unit = "objects" if dataset.task in ("detect", "segment") else "images"
+    rows = [("images", *(own["images"] for own in by_split.values()))]
+    for name in next(iter(by_split.values()))["classes"]:
+        rows.append((f"{name} ({unit})", *(own["classes"][name] for own in by_split.values())))
+    console.print(_table(list(by_split), rows), "")
+    rows = [(name, *own.values()) for name, own in sizes(dataset).items()]
+    console.print(_table(list(_PERCENTILES), rows), "")
+
+    print(f"Groups: {dataset.grouping}")
+    leaks = straddling_groups(dataset)
+    print(
+        f"Leaks: {f'{len(leaks)} groups have images in several splits' if leaks else 'none found'}"
+    )
+    for name, splits in leaks.items():
+        print(f"  {name}: {', '.join(f'{count} {split}' for split, count in splits.items())}")
+    for what, places in dataset.notes.items():
+        print(f"{what} ({len(places)}):", *places, sep="\n  ")
+
+
+def _table(titles: list[str], rows: list[tuple[Any, ...]]) -> Table:
+    table = Table("", box=None, pad_edge=False)
+    for title in titles:
+        table.add_column(title, justify="right")
+    for name, *values in rows:
+        table.add_row(name, *(f"{value:.10g}" for value in values))
+    return table

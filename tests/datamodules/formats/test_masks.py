@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from helpers import noise, objects, save_turned, write
+from lightning_plants import UserError, read_dataset
+from lightning_plants.datamodules.shapes import semantic_map
+
+TRUTH = np.zeros((60, 80), np.uint8)
+TRUTH[15:45, 10:30], TRUTH[6:18, 40:72] = 1, 2
+COLOURS = np.array([(0, 0, 0), (0, 255, 0), (255, 0, 0)], np.uint8)
+NAMES = ["soil", "crop", "weed"]
+
+
+def folder(root, *masks, image="images/{}.jpg", mask="masks/{}.png"):
+    for seed, picture in enumerate(masks):
+        write(root / image.format(seed), noise(seed))
+        is_array = isinstance(picture, np.ndarray)
+        write(root / mask.format(seed), Image.fromarray(picture) if is_array else picture)
+    return root
+
+
+def paletted(indices, colours):
+    picture = Image.fromarray(indices)
+    picture.putpalette(np.resize(colours, (256, 3)).ravel().tolist())
+    return picture
+
+
+def assert_reads(dataset, expected=TRUTH):
+    for sample in dataset.samples:
+        assert np.array_equal(semantic_map(sample, sample.size), expected)
+
+
+@pytest.mark.parametrize(
+    "mask", [TRUTH, TRUTH.astype(np.uint16), np.dstack([TRUTH] * 3), paletted(TRUTH, COLOURS)]
+)
+@pytest.mark.parametrize("listed", ["soil\ncrop\nweed", "crop\nweed"])
+def test_index_masks(tmp_path, mask, listed):
+    dataset = read_dataset(write(folder(tmp_path, mask) / "classes.txt", listed).parent)
+    assert objects(dataset, "images/0.jpg") == [
+        ("crop", [10, 15, 30, 45]),
+        ("weed", [40, 6, 72, 18]),
+    ]
+    assert_reads(dataset)
+
+
+def test_255_is_void_among_indices_but_the_plant_in_black_and_white(tmp_path):
+    void, plant = np.where(TRUTH == 2, 255, TRUTH).astype(np.uint8), (TRUTH > 0).astype(np.uint8)
+    assert_reads(read_dataset(folder(tmp_path / "a", void)), void)
+    root = folder(tmp_path / "b", plant * 255, plant > 0, np.dstack([plant * 255] * 3))
+    assert_reads(read_dataset(root), plant)
+    assert_reads(read_dataset(root, mask_foreground="black"), 1 - plant)
+
+
+def test_colour_masks_and_palettes_that_differ_by_file(tmp_path):
+    root = folder(tmp_path, paletted(TRUTH, COLOURS), paletted(2 - TRUTH, COLOURS[::-1]))
+    assert read_dataset(root).class_names == ["background", "#00ff00", "#ff0000"]
+    assert_reads(read_dataset(root))
+    named = {"soil": "black", "crop": "#00ff00", "weed": "red"}
+    dataset = read_dataset(folder(root, COLOURS[TRUTH]), mask_classes=named)
+    assert dataset.class_names == NAMES
+    assert_reads(dataset)
+
+
+def test_cvats_and_roboflows_exports(tmp_path):
+    cvat = folder(
+        tmp_path / "a", COLOURS[TRUTH], image="JPEGImages/{}.jpg", mask="SegmentationClass/{}.png"
+    )
+    write(cvat / "SegmentationObject/0.png", Image.fromarray(TRUTH * 9))
+    table = "# label:color_rgb:parts:actions\ncrop:0,255,0::\nbackground:0,0,0::\nweed:255,0,0::\n"
+    write(cvat / "labelmap.txt", table)
+    roboflow = folder(
+        tmp_path / "b", TRUTH, image="train/{}.rf.a.jpg", mask="train/{}.rf.a_mask.png"
+    )
+    write(roboflow / "train/_classes.csv", "Pixel Value, Class\n0, background\n1, crop\n2, weed")
+    for dataset in (read_dataset(cvat), read_dataset(roboflow, "semantic")):
+        assert dataset.class_names == ["background", "crop", "weed"] and len(dataset.samples) == 1
+        assert_reads(dataset)
+
+
+def test_a_mask_of_a_sideways_photo_is_turned(tmp_path):
+    stored = Image.fromarray(TRUTH).transpose(Image.Transpose.ROTATE_90)
+    save_turned(folder(tmp_path, stored) / "images/0.jpg", noise(0))
+    dataset = read_dataset(tmp_path)
+    assert objects(dataset, "images/0.jpg")[0] == ("1", [10, 15, 30, 45])
+    assert_reads(dataset)
+
+
+@pytest.mark.parametrize(
+    ("mask", "words"),
+    [
+        (np.pad(TRUTH, 3), "86x66.*80x60"),
+        (TRUTH * 4, "4, 8 belong to none"),
+        (noise(0), "smoothed"),
+    ],
+)
+def test_faults_are_named(tmp_path, mask, words):
+    write(folder(tmp_path, TRUTH, mask) / "classes.txt", "\n".join(NAMES))
+    with pytest.raises(UserError, match=f"masks/1.png.*{words}"):
+        read_dataset(tmp_path)
