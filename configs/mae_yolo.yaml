@@ -5,6 +5,7 @@
 # For the paper's optimiser, add:
 #   --model.optimizer rmsprop --model.weight_decay 0 --model.backbone_lr_scale 0.01
 #   --model.layer_decay 1
+# Other departures, and their reasons: docs/training.md.
 # Measured results: docs/results.md.
 
 seed_everything: 0
@@ -47,4 +48,4 @@ sample:
       image_size: 128
       batch_size: 16
   trainer:
-    max_epochs: 20
+    max_epochs: 16

@@ -8,8 +8,8 @@ from lightning_plants.datamodules import name_groups
 from lightning_plants.datamodules.facts import ImageFacts
 from lightning_plants.datamodules.formats.source import Source
 
-# A fixed camera makes all its frames alike. So large a cluster is a scene, not a repeated shot.
-_LARGEST_NEAR_CLUSTER = 20
+# A fixed camera makes each frame like the next. So large a cluster is a scene, not a repeated shot.
+_LARGEST_CLUSTER = 20
 
 
 def clusters(links: Iterable[Sequence[int]]) -> list[list[int]]:
@@ -34,11 +34,11 @@ def clusters(links: Iterable[Sequence[int]]) -> list[list[int]]:
 
 def find_groups(
     source: Source, dataset: Dataset, samples: Sequence[Sample], facts: ImageFacts
-) -> None:
-    """Set the samples' groups, and the data set's duplicates and its line on grouping."""
+) -> list[tuple[Sample, Sample]]:
+    """Set the samples' groups and what the data set says of them. Returns the pairs of copies."""
     copy_pairs, near_pairs = (pairs.tolist() for pairs in facts.alike(samples))
     copies, near = clusters(copy_pairs), clusters(near_pairs)
-    for scene in (own for own in near if len(own) > _LARGEST_NEAR_CLUSTER):
+    for scene in (own for own in copies + near if len(own) > _LARGEST_CLUSTER):
         source.warn(
             "Many images show nearly one scene and were not grouped for it; --data.group_by can "
             "hold out whole days or plants",
@@ -57,8 +57,8 @@ def find_groups(
                 "Images that --data.group_by does not match stand alone", samples[place].name
             )
     kinds = {kind: clusters(groups.values()) for kind, groups in named.items()}
-    kinds["sets of duplicates"] = copies
-    kinds["sets of near duplicates"] = [own for own in near if len(own) <= _LARGEST_NEAR_CLUSTER]
+    for kind, found in (("sets of duplicates", copies), ("sets of near duplicates", near)):
+        kinds[kind] = [own for own in found if len(own) <= _LARGEST_CLUSTER]
 
     titles = {p: title for groups in named.values() for title, own in groups.items() for p in own}
     for members in clusters(own for found in kinds.values() for own in found):
@@ -69,22 +69,24 @@ def find_groups(
     ]
     dataset.grouping = ", ".join(said) or "none found; each image stands alone"
     dataset.duplicates = [[samples[place].name for place in own] for own in copies]
-    for own in copies:
-        _keep_out_of_training(source, [samples[place] for place in own])
+    pairs = [(samples[a], samples[b]) for a, b in copy_pairs]
+    for a, b in pairs:
+        if a.label != b.label:
+            source.warn("Copies of one picture have different classes", f"{a.name} = {b.name}")
+        if {a.split, b.split} == {"val", "test"}:
+            source.warn("Pictures are in both validation and test", f"{a.name} = {b.name}")
+    return pairs
 
 
-def _keep_out_of_training(source: Source, copies: list[Sample]) -> None:
-    """The user's validation and test images stay as they are."""
-    if len({sample.label for sample in copies}) > 1:
-        source.warn(
-            "Copies of one picture have different classes", " = ".join(s.name for s in copies)
-        )
-    held_out = {sample.split: sample for sample in copies if sample.split in ("val", "test")}
-    if len(held_out) > 1:
-        where = " = ".join(sample.name for sample in held_out.values())
-        source.warn("Pictures are in both validation and test", where)
-    for sample in copies:
-        if held_out and sample.split in (None, "train"):
-            sample.split = EXCLUDED
-            where = f"{sample.name} = {next(iter(held_out.values())).name}"
+def keep_copies_out_of_training(source: Source, pairs: Sequence[tuple[Sample, Sample]]) -> None:
+    """Validation and test images stay as they are."""
+    links = [*pairs, *((b, a) for a, b in pairs)]
+    original = {a: a for a, _ in links if a.split in ("val", "test")}
+    # Two links, as identical copies are all paired with the first. More would follow a time lapse.
+    for _ in range(2):
+        original = {b: original[a] for a, b in links if a in original} | original
+    for copy, held_out in original.items():
+        if copy.split in (None, "train"):
+            copy.split = EXCLUDED
+            where = f"{copy.name} = {held_out.name}"
             source.warn("Copies of validation or test images were kept out of training", where)

@@ -1,7 +1,6 @@
 """From a folder to a checked and split data set."""
 
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from lightning_plants.datamodules.formats.choice import FORMATS, choose_format
 from lightning_plants.datamodules.formats.given_splits import apply_given_splits
 from lightning_plants.datamodules.formats.source import Source
 from lightning_plants.datamodules.formats.yolo_description import folder_of
-from lightning_plants.datamodules.grouping import find_groups
+from lightning_plants.datamodules.grouping import find_groups, keep_copies_out_of_training
 from lightning_plants.datamodules.memo import Memo
 from lightning_plants.datamodules.options import DATA_OPTIONS, Options
 from lightning_plants.datamodules.splitting import complete_splits
@@ -53,18 +52,21 @@ class Reading:
     def usable(self) -> list[Sample]:
         return [sample for sample in self.dataset.samples if sample.split != EXCLUDED]
 
-    def check(self, samples: Sequence[Sample] | None = None) -> None:
+    def check(self) -> None:
         """Refuse, with every fault in the labels and the images at once."""
-        self.source.faults += self.facts.check(samples or self.usable)
+        self.source.faults += self.facts.check(self.usable)
         self.source.refuse_if_faulty()
 
-    def group(self) -> None:
+    def group(self) -> list[tuple[Sample, Sample]]:
+        """Check and group the images, and return the pairs of copies among them."""
         self.check()
-        find_groups(self.source, self.dataset, self.usable, self.facts)
+        return find_groups(self.source, self.dataset, self.usable, self.facts)
 
     def finish(self) -> Dataset:
-        self.group()
+        copies = self.group()
+        keep_copies_out_of_training(self.source, copies)  # of the given split
         complete_splits(self.usable, self.source)
+        keep_copies_out_of_training(self.source, copies)  # of a scene that the made one divides
         mark_related(self.usable)
         _note_gaps(self.source, self.dataset)
         return self.dataset

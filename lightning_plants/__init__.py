@@ -17,13 +17,16 @@ if TYPE_CHECKING:
     from lightning_plants.datamodules.named_sets import NamedData as NamedData
     from lightning_plants.datamodules.reading import read_dataset as read_dataset
     from lightning_plants.inference.predictor import load as load
+    from lightning_plants.model_file import save_model as save_model
     from lightning_plants.models import create_backbone as create_backbone
+    from lightning_plants.tasks import Detector as Detector
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that `lightning --help` does not wait for torch.
 _HOMES = {
     "Detections": "core.structures",
+    "Detector": "tasks",
     "FeatureSpec": "core.structures",
     "Features": "core.structures",
     "NamedData": "datamodules.named_sets",
@@ -37,6 +40,7 @@ _HOMES = {
     "register_dataset": "core.registry",
     "register_head": "core.registry",
     "register_neck": "core.registry",
+    "save_model": "model_file",
 }
 __all__ = list(_HOMES)
 

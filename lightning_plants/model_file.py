@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -21,7 +22,8 @@ FORMAT_VERSION = 1
 _KEY = "lightning_plants"
 
 
-def save_model(model: Model, path: Path) -> None:
+def save_model(model: Model, path: Path | str) -> None:
+    """Write a file that `lp.load` opens."""
     description = {
         "format_version": FORMAT_VERSION,
         "written_by": __version__,
@@ -31,7 +33,7 @@ def save_model(model: Model, path: Path) -> None:
         "threshold": model.threshold,
     }
     tensors = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
-    with atomic(path) as partial:
+    with atomic(Path(path)) as partial:
         save_file(tensors, partial, {_KEY: json.dumps(description)})
 
 
@@ -62,7 +64,7 @@ def load_model(source: Path | str, own_parts: Mapping[str, str | None] | None = 
                 )
             state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         architecture = _trusted(Architecture(**saved["architecture"]), own_parts or {}, path)
-        settings = {
+        settings: dict[str, Any] = {
             k: tuple(v) if type(v) is list else v for k, v in saved["preprocessing"].items()
         }
         with torch.random.fork_rng(devices=[]):

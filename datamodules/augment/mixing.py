@@ -64,7 +64,7 @@ def _previous(targets: Targets) -> Targets:
 
 
 def _join(own: Targets, other: Targets, takes_instance: Tensor, takes_class: Tensor) -> Targets:
-    joined = Targets(*(torch.cat(pair, 1) for pair in zip(own[:3], other[:3], strict=True)))  # type: ignore[arg-type]
+    joined = Targets(*(torch.cat(pair, 1) for pair in zip(own[:3], other[:3], strict=True)))
     if own.instances is not None and other.instances is not None:
         moved = other.instances + own.valid.shape[1] * (other.instances > 0)
         instances = torch.where(takes_instance, moved, own.instances)

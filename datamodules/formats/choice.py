@@ -42,7 +42,7 @@ FORMATS = {
 }
 # Formats of one tier tie. An earlier tier is the surer sign of what the user means.
 _OBJECTS = ("yolo", "voc", "coco", "labelme", "cvat")
-_TIERS = (_OBJECTS, ("masks",), ("oxford102", "oxford17"), ("csv",), ("folders",), ("unlabelled",))
+_TIERS = (_OBJECTS, ("masks",), ("oxford102", "oxford17"), ("csv", "folders"), ("unlabelled",))
 
 
 def choose_format(source: Source) -> str:

@@ -39,7 +39,8 @@ def split_of(source: Source, file: str) -> str | None:
 
 
 def read(source: Source) -> tuple[list[str], list[Sample]]:
-    listed, declared = ListedRecords(source), {}
+    listed = ListedRecords(source)
+    declared: dict[str, None] = {}
     files = sorted(_files(source), key=lambda file: split_of(source, file) != "train")
     for file in files:
         with entry(source, file):

@@ -27,7 +27,8 @@ def is_present(source: Source) -> bool:
 
 
 def read(source: Source) -> tuple[list[str], list[Sample]]:
-    listed, declared = ListedRecords(source), {}
+    listed = ListedRecords(source)
+    declared: dict[str, None] = {}
     for file in source.files_with(".xml", _MARKER):
         with entry(source, file):
             root = parse_xml(file, source.bytes(file))

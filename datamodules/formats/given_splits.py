@@ -108,8 +108,8 @@ def _split_file(source: Source, samples: Sequence[Sample], given: str) -> dict[s
     """Lists of paths, stems or the numbers in the images' names, under train, val and test."""
     file = given if given in source.files else str(Path(given).expanduser().absolute())
     content = source.yaml(file)
-    lists = content.items() if isinstance(content, dict) else ()
-    lists = [(split_named(key), entries) for key, entries in lists if split_named(key)]
+    items = content.items() if isinstance(content, dict) else ()
+    lists = [(split_named(key), entries) for key, entries in items if split_named(key)]
     if not lists or not all(
         isinstance(entries, list) and all(isinstance(entry, str) for entry in entries)
         for _, entries in lists

@@ -1,6 +1,7 @@
 """Picks the command, and turns a user's error into one message. It imports nothing heavy."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -42,12 +43,16 @@ def main(args: Sequence[str] | None = None) -> int:
     if command == "--version":
         print(f"lightning_plants {__version__}")
         return 0
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class name need not fit the console's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if command not in COMMANDS:
             raise unknown_name("command", command, COMMANDS)
         module, function, _ = COMMANDS[command]
         getattr(import_module(f"{__package__}.{module}"), function)(rest)
-    except UserError as error:
+    except BrokenPipeError:
+        return 1
+    except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

@@ -29,7 +29,7 @@ def _score(command: str, split: str, args: list[str]) -> None:
     )
 
     from lightning_plants.cli import summary
-    from lightning_plants.cli.scored_images import images_to_score, run_data
+    from lightning_plants.cli.scored_images import RunData, images_to_score
     from lightning_plants.core.hardware import default_device, keep_freed_memory
     from lightning_plants.datamodules.loader import BatchLoader
     from lightning_plants.datamodules.pixels import Pixels
@@ -38,10 +38,10 @@ def _score(command: str, split: str, args: list[str]) -> None:
 
     keep_freed_memory()
     model = load_model(given.model, vars(given))
-    settings, saved = run_data(model_path(given.model).parent)
+    run = RunData.read(model_path(given.model).parent)
     options = given_data_options(vars(given))
-    batch_size = batch_size or settings.get("batch_size", 8)  # losses are means within a batch
-    samples = images_to_score(settings, saved, given.root, options, split, model.class_names)
+    batch_size = batch_size or run.settings.get("batch_size", 8)  # losses are means within a batch
+    samples = images_to_score(run, given.root, options, split, model.class_names)
     pixels = Pixels(samples, model.preprocessing).to(default_device())
     metrics = score_model(model, BatchLoader(samples, pixels, batch_size)).metrics()
     if given.json:

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,18 +16,43 @@ from lightning_plants.core.samples import Sample, mark_related
 from lightning_plants.datamodules.options import Options
 from lightning_plants.datamodules.reading import Reading
 from lightning_plants.datamodules.synthetic.sample import sample_folder
-from lightning_plants.training.run_folder import CONFIG, SPLIT
+from lightning_plants.training.run_folder import CONFIG, FINGERPRINT, SPLIT
+
+
+class RunData(NamedTuple):
+    """What a run folder says of its data. All is empty for a model file on its own."""
+
+    settings: dict[str, Any]
+    split: dict[str, list[str]]
+    fingerprint: dict[str, int]
+
+    @classmethod
+    def read(cls, run: Path) -> "RunData":
+        """Nothing that the config names is imported."""
+        if not all((run / name).is_file() for name in (CONFIG, SPLIT, FINGERPRINT)):
+            return cls({}, {}, {})
+        try:
+            settings = read_recipe(run / CONFIG).settings["data"]["init_args"]
+            return cls(
+                settings, *(json.loads((run / n).read_bytes()) for n in (SPLIT, FINGERPRINT))
+            )
+        except (KeyError, TypeError, ValueError) as error:
+            raise UserError(
+                f"The run folder {run} is damaged ({error}). Copy the model file elsewhere, "
+                "and give it with --data.root."
+            ) from error
+
+    def is_of(self, samples: Sequence[Sample]) -> bool:
+        """Whether these are the run's images, moved."""
+        same = sum(self.fingerprint.get(sample.name) == sample.stamp[0] for sample in samples)
+        return 2 * same > len(self.fingerprint)
 
 
 def images_to_score(
-    settings: dict[str, Any],
-    saved: dict[str, list[str]],
-    root: str | None,
-    options: dict[str, Any],
-    split: str,
-    class_names: Sequence[str],
+    run: RunData, root: str | None, options: dict[str, Any], split: str, class_names: Sequence[str]
 ) -> list[Sample]:
     """The run's own split if these are its images; else the folder's split; else all of them."""
+    settings, saved = run.settings, run.split
     own_root = settings.get("root")
     require(
         bool(root or settings),
@@ -40,7 +65,11 @@ def images_to_score(
     own_options = given_data_options(settings) if is_own else {}
     reading = Reading(folder, Options("detect", **own_options | options))
     samples = reading.usable
-    if saved and (is_own or _holds_most(samples, saved["train"])):
+    if not is_own and run.is_of(samples):  # moved, and still to be grouped as the run was
+        is_own = True
+        reading = Reading(folder, Options("detect", **given_data_options(settings) | options))
+        samples = reading.usable
+    if is_own:
         missing = set(saved[split]) - {sample.name for sample in samples}
         require(
             not missing,
@@ -65,24 +94,6 @@ def images_to_score(
     summary.print_notes(reading.dataset)
     _renumber(samples, reading.dataset.class_names, class_names)
     return samples
-
-
-def _holds_most(samples: Sequence[Sample], names: Sequence[str]) -> bool:
-    return 2 * len({sample.name for sample in samples}.intersection(names)) > len(names)
-
-
-def run_data(run: Path) -> tuple[dict[str, Any], dict[str, list[str]]]:
-    """The data settings and the split of a run. Nothing that they name is imported."""
-    if not ((run / CONFIG).is_file() and (run / SPLIT).is_file()):
-        return {}, {}
-    try:
-        settings = read_recipe(run / CONFIG).settings["data"]["init_args"]
-        return settings, json.loads((run / SPLIT).read_bytes())
-    except (KeyError, TypeError, ValueError) as error:
-        raise UserError(
-            f"{run / CONFIG} or {SPLIT} is damaged ({error}). Copy the model file elsewhere, "
-            "and give it with --data.root."
-        ) from error
 
 
 def _renumber(samples: Sequence[Sample], theirs: Sequence[str], ours: Sequence[str]) -> None:

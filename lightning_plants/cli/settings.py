@@ -51,12 +51,6 @@ class Settings(LightningCLI):
             load_from_checkpoint_support=False,
         )
 
-    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        """As LightningCLI's, but `data` is not optional, which would bury its errors."""
-        parser.add_lightning_class_args(Trainer, "trainer")
-        parser.add_lightning_class_args(Task, "model", subclass_mode=True)
-        parser.add_lightning_class_args(PlantData, "data", subclass_mode=True)
-
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         full = [[_as_argument(recipe.settings)] for recipe in self.recipes]
         layers, self.config = full, self._parse(full, self.overrides)
@@ -142,8 +136,9 @@ class Settings(LightningCLI):
     def instantiate_classes(self) -> None:
         try:
             self.config_init = self.parser.instantiate(self.config)
-        except ValueError as error:
-            raise UserError(str(error)) from error
+        except ValueError as error:  # jsonargparse wraps what a class raises
+            cause = error.__cause__ if isinstance(error.__cause__, UserError) else error
+            raise UserError(str(cause)) from error
         self.model, self.datamodule = self.config_init.model, self.config_init.data
         for name, value in getattr(self.datamodule, "defaults", {}).items():
             if self.config.data.init_args.get(name, value) is None:

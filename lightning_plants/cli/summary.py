@@ -2,11 +2,17 @@
 
 import sys
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from lightning_plants.core.errors import some
 from lightning_plants.core.samples import EXCLUDED, SPLITS, Dataset, describe_notes
 from lightning_plants.evaluation.detection import TITLES
 from lightning_plants.models import Model
+
+if TYPE_CHECKING:  # `validate` need not wait for Lightning
+    import torch
+
+    from lightning_plants.datamodules.module import PlantData
 
 SAMPLE_NOTICE = (
     "No --data.root was given: this run uses the built-in synthetic sample, and its scores say "
@@ -31,6 +37,15 @@ def describe_model(model: Model, weights: str) -> str:
         f"Model: {parts.backbone} ({weights}), {neck}{parts.head} head; "
         f"{count / 1e6:.1f} M parameters; {model.preprocessing.image_size} px"
     )
+
+
+def describe_training(data: "PlantData", device: "torch.device", precision: str) -> str:
+    batch_size = min(data.batch_size, len(data.dataset.subset("train")))
+    places = {"device": "on the device", "disk": "cached on disk", "none": "decoded at each use"}
+    pixels = places[data.pixels.to(device).where]
+    if data.pixels.where == "none" and data.cache != "none":
+        pixels += ", as the cache folder or --data.cache_gb cannot hold them"
+    return f"Training: {device}, {precision}, batches of {batch_size}; images {pixels}"
 
 
 def describe_scores(metrics: Mapping[str, float], key: str = "{}") -> str:

@@ -59,15 +59,13 @@ class Run:
         self._say(f"Groups: {dataset.grouping}")
         summary.print_notes(dataset)
         self._say(summary.describe_model(self.task.model, self.task.weights_origin))
-        self._say(
-            f"Training: {self.device.type}, {trial.precision}, "
-            f"batches of {self.data.train_dataloader().batch_size}"
-        )
+        self._say(summary.describe_training(self.data, self.device, trial.precision))
 
         self.folder = RunFolder.create(out, name)
         write_text(self.folder.path / files.CONFIG, settings.dump())
         names = {split: [sample.name for sample in dataset.subset(split)] for split in SPLITS}
         self.folder.write_json(files.SPLIT, names)
+        self.folder.write_json(files.FINGERPRINT, files.fingerprint(dataset.subset("train")))
         self.history = History(self.folder.path / files.HISTORY)
         self.best = BestWeights()
         self.checkpoint = LastCheckpoint(self.folder.path / files.CHECKPOINT)
@@ -136,7 +134,7 @@ class Run:
         scorers: dict[str, DetectionScorer] = {
             split: score_model(self.task.average, self.data.loader(split, self.device))
             for split in ("val", "test")
-            if self.data.dataset.subset(split)
+            if any(sample.classes for sample in self.data.dataset.subset(split))
         }
         scores = {split: scorer.metrics() for split, scorer in scorers.items()}
         metrics: dict[str, Any] = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import hotcoco
 import numpy as np
@@ -56,12 +57,13 @@ def score_detections(
     evaluator.params.areaRngLbl = ["all"]
     evaluator.evaluate()
     evaluator.accumulate()
-    precision = np.asarray(evaluator.eval["precision"])[..., 0, 0]  # (IoU, recall, class)
+    curves: Any = evaluator.eval
+    precision = np.asarray(curves["precision"])[..., 0, 0]  # (IoU, recall, class)
     present = np.flatnonzero(precision[0, 0] >= 0)
-    scores = np.asarray(evaluator.eval["scores"])[_IOU_50, :, :, 0, 0]
+    scores = np.asarray(curves["scores"])[_IOU_50, :, :, 0, 0]
     return DetectionScores(
         _means(precision[..., present]),
-        {class_names[index]: _means(precision[..., index]) for index in present},
+        {class_names[index]: _means(precision[..., index]) for index in present.tolist()},
         _best_threshold(precision[_IOU_50][:, present], scores[:, present]),
     )
 

@@ -116,9 +116,14 @@ class Task(LightningModule):
         reading = data.reading
         class_names = reading.dataset.class_names
         model = Model(self.architecture, class_names, data.preprocessing, self.pretrained)
-        check_batch_fits(model, min(data.batch_size, len(reading.usable)), device, mixed)
+        batch_size = min(data.batch_size, len(reading.usable))
+        require(
+            batch_size > 1 or data.preprocessing.image_size > model.encoder.size_multiple,
+            "BatchNorm cannot train on one cell. Raise --data.batch_size or --data.image_size.",
+        )
+        check_batch_fits(model, batch_size, device, mixed)
         self.fit_to_data(model, data)
-        self.model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.model = model.to(memory_format=torch.channels_last)
         self.average = copy.deepcopy(self.model).requires_grad_(False)
 
     def fit_to_data(self, model: Model, data: PlantData) -> None:

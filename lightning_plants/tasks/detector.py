@@ -18,6 +18,11 @@ class Detector(Task):
     headline = ("map", "map50", "untouched_map", "untouched_map50")
 
     def fit_to_data(self, model: Model, data: PlantData) -> None:
+        require(
+            bool(data.dataset.subset("train")),
+            f"{data.dataset.root} has no training images: its folders and files are named for "
+            "validation or test, or hold the same pictures. `lightning audit` shows the split.",
+        )
         for split in ("train", "val"):
             require(
                 any(len(sample.labels) for sample in data.dataset.subset(split)),

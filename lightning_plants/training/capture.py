@@ -61,7 +61,7 @@ class _Graph:
         examples += [x.detach().clone().requires_grad_(x.requires_grad) for x in _tensors(leaves)]
         statistics = [buffer.clone() for buffer in module.buffers()]
         try:
-            self.replay: Callable[..., Any] = torch.cuda.make_graphed_callables(  # type: ignore[assignment]
+            self.replay: Callable[..., Any] = torch.cuda.make_graphed_callables(
                 call, tuple(examples), allow_unused_input=True
             )
         finally:  # the warm-up passes have moved BatchNorm's statistics

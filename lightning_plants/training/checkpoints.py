@@ -28,7 +28,9 @@ class DivergenceGuard(Callback):
 
     _checked = 0.0
 
-    def on_train_batch_end(self, trainer: Trainer, task: Any, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(
+        self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
         if time.monotonic() - self._checked > _CHECK_SECONDS:
             self._checked = time.monotonic()
             self._stop_unless(math.isfinite(task.train_losses.means()["loss"]), trainer)

@@ -42,7 +42,9 @@ class RunProgress(ProgressBar):
     def on_train_epoch_start(self, trainer: Trainer, task: Any) -> None:
         self._epoch_started = time.monotonic()
 
-    def on_train_batch_end(self, trainer: Trainer, task: Any, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(
+        self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
         if self._bar.disable or time.monotonic() - self._shown < _REFRESH_SECONDS:
             return
         losses = task.train_losses.means()
@@ -72,7 +74,8 @@ class RunProgress(ProgressBar):
         if not self._bar.disable:
             self._bar.stop()
 
-    on_exception = on_train_end
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_end()
 
     @staticmethod
     def _epoch(trainer: Trainer) -> str:

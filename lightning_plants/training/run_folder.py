@@ -3,19 +3,29 @@
 import itertools
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lightning_plants.core.errors import UserError
 from lightning_plants.core.files import write_text
 
+if TYPE_CHECKING:
+    from lightning_plants.core.samples import Sample
+
 CONFIG = "config.yaml"
 SPLIT = "split.json"
+FINGERPRINT = "fingerprint.json"
 HISTORY = "metrics.csv"
 METRICS = "metrics.json"
 REPORT = "report.html"
 CHECKPOINT = "checkpoints/last.ckpt"
+
+
+def fingerprint(samples: Sequence["Sample"]) -> dict[str, int]:
+    """Some images' file sizes, to tell this data from other data with the same names."""
+    return {sample.name: sample.stamp[0] for sample in samples[:: len(samples) // 50 + 1]}
 
 
 @dataclass(frozen=True)

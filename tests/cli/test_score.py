@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from helpers import QUICK, write, yolo_folder
+from helpers import QUICK, noise, write, yolo_folder
 from lightning_plants.datamodules.synthetic.sample import sample_folder
 
 
@@ -35,6 +35,10 @@ def test_a_made_split_holds_when_the_folder_grows_or_moves(cli, refusal, tmp_pat
     moved = yolo_folder(root, [("", 20)]).rename(tmp_path / "moved")
     assert "does not exist" in refusal("test", "run")
     assert cli("test", "run", "--data.root", moved).startswith(f"{len(held_out)} images")
+    for seed, photo in enumerate(yolo_folder(root, [("", 14)]).glob("images/*"), 100):
+        write(photo, noise(seed))
+    next_season = root.rename(tmp_path / "same names")
+    assert cli("test", "run", "--data.root", next_season).startswith("14 images")
     (moved / held_out[0]).unlink()
     assert held_out[0] in refusal("test", "run", "--data.root", moved)
 

@@ -121,3 +121,12 @@ def test_a_slightly_moved_shot_is_grouped_and_a_fixed_camera_loses_no_frame(tmp_
         frame.paste("white", (day * 20, 200, day * 20 + 24, 224))
         write(tmp_path / "b" / ("val" if day < 5 else "train") / f"{day}.jpg", frame)
     assert len(read_dataset(tmp_path / "b").subset("train")) == 25
+
+
+def test_a_slow_time_lapse_still_splits_and_loses_only_the_frames_beside_held_out_ones(tmp_path):
+    for day in range(120):
+        first, second = noise(day // 40), noise(day // 40 + 1)
+        write(tmp_path / f"{day:03}.png", Image.blend(first, second, day % 40 / 40))
+    dataset = read_dataset(tmp_path, split_shares=[58, 1, 1])
+    counts = Counter(splits(dataset).values())
+    assert counts["val"] == counts["test"] == 2 and 0 < counts["excluded"] < 60

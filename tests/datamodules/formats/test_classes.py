@@ -90,3 +90,11 @@ def test_a_chosen_column_a_split_column_and_an_empty_cell(photos):
     dataset = read_dataset(write(photos / "t.csv", text).parent, class_column="genus")
     assert classes(dataset) == ["Rosa", "Acer", None] and "c.jpg" in said(dataset)
     assert list(splits(dataset).values()) == ["train", "val", "excluded"]
+
+
+def test_a_table_beside_class_folders_is_a_tie(tmp_path):
+    for seed, name in enumerate(["rust/a", "scab/b"]):
+        write(tmp_path / f"{name}.jpg", noise(seed))
+    write(tmp_path / "credits.csv", "file,camera\na.jpg,left\nb.jpg,right")
+    with pytest.raises(UserError, match="as csv and as folders"):
+        read_dataset(tmp_path)

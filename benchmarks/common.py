@@ -1,0 +1,126 @@
+"""What the benchmarks share: running each side in a process of its own, and the machine."""
+
+import csv
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import yaml
+from PIL import Image
+
+from lightning_plants.core.hardware import default_device, has_bf16
+from lightning_plants.core.threads import cores, map_ahead
+from lightning_plants.datamodules.synthetic.scenes import CLASS_NAMES, draw_scene
+
+# With the YOLO neck and head, this has the MACs of Ultralytics' YOLOv5s.
+EQUAL_BACKBONE = "timm/resnet10t"
+
+
+def describe_machine(*packages: str) -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    cpu = next((x.partition(": ")[2] for x in lines if "model name" in x), platform.processor())
+    device = torch.cuda.get_device_name() if default_device().type == "cuda" else "no GPU"
+    versions = ", ".join(f"{name} {version(name)}" for name in ("torch", *packages))
+    native = "native" if has_bf16("cpu") else "no"
+    return f"{cpu}, {cores()} cores, {native} bf16; {device}; {versions}"
+
+
+def environment(scratch: Path) -> dict[str, str]:
+    """A cache of the benchmark's own, and W&B as for a user who is not logged in."""
+    return os.environ | {"LIGHTNING_PLANTS_CACHE": str(scratch / "cache"), "WANDB_MODE": "offline"}
+
+
+def fit_arguments(root: Path, out: Path, **settings: Any) -> list[str]:
+    """`lightning fit` from scratch. A setting's `__` is the option's dot."""
+    options = [f"--{name.replace('__', '.')}={value}" for name, value in settings.items()]
+    fixed = ["--model.pretrained=false", f"--data.root={root}", f"--out={out}"]
+    return ["fit", "-c", "mae_yolo", *fixed, *options]
+
+
+def _run(*command: str, env: dict[str, str] | None = None) -> str:
+    done = subprocess.run([sys.executable, *command], env=env, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stdout + done.stderr)
+    return done.stdout
+
+
+def train_ours(root: Path, size: int, batch: int, epochs: int) -> list[dict[str, float]]:
+    """For each epoch: `images_per_second`, and `seconds` from launch. The cache starts cold."""
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        arguments = fit_arguments(
+            root,
+            scratch / "run",
+            model__backbone=EQUAL_BACKBONE,
+            data__image_size=size,
+            data__batch_size=batch,
+            trainer__max_epochs=epochs,
+        )
+        _run("-m", "lightning_plants", *arguments, env=environment(scratch))
+        rows = csv.DictReader((scratch / "run/metrics.csv").read_text().splitlines())
+    return [
+        {"images_per_second": float(r["train/images_per_second"]), "seconds": float(r["seconds"])}
+        for r in rows
+    ]
+
+
+def train_peer(root: Path, size: int, batch: int, epochs: int, **options: Any) -> dict[str, Any]:
+    """Ultralytics' `epochs`, likewise, and its `macs`. It gets a copy, as it writes to it."""
+    with tempfile.TemporaryDirectory() as name:
+        copy = shutil.copytree(root, Path(name, "data"))
+        description = yaml.safe_load((copy / "data.yaml").read_text()) | {"path": str(copy)}
+        (copy / "data.yaml").write_text(yaml.safe_dump(description))
+        options |= {
+            "data": str(copy / "data.yaml"),
+            "imgsz": size,
+            "batch": batch,
+            "epochs": epochs,
+        }
+        result = Path(name, "result.json")
+        _run("-m", "benchmarks.peer", str(result), str(time.time()), json.dumps(options))
+        return json.loads(result.read_text())
+
+
+def count_macs(model: torch.nn.Module, size: int) -> int:
+    """Multiply-accumulates of one image's forward pass."""
+    from torch.utils.flop_counter import FlopCounterMode
+
+    with FlopCounterMode(display=False) as counter, torch.no_grad():
+        model(torch.zeros(1, 3, size, size, device=next(model.parameters()).device))
+    return counter.get_total_flops() // 2
+
+
+def write_synthetic_folder(root: Path, counts: dict[str, int], size: tuple[int, int]) -> None:
+    """A YOLO folder of synthetic JPEGs. Large ones get grain, to weigh what a camera's do."""
+    grain = np.random.default_rng(0).normal(0, 5, (size[1], size[0], 1)).astype(np.int16)
+
+    def write(item: tuple[str, int]) -> None:
+        split, index = item
+        scene = draw_scene((len(split), index), min(512, *size))
+        image = scene.image.resize(size)
+        if min(size) > 512:
+            image = Image.fromarray((np.asarray(image) + grain).clip(0, 255).astype(np.uint8))
+        image.save(root / "images" / split / f"{split}{index:06}.jpg", quality=92)
+        low, high = np.split(scene.boxes / scene.image.width, 2, axis=1)
+        rows = np.column_stack([scene.labels, (low + high) / 2, high - low])
+        np.savetxt(
+            root / "labels" / split / f"{split}{index:06}.txt", rows, "%d %.6f %.6f %.6f %.6f"
+        )
+
+    for split in counts:
+        for kind in ("images", "labels"):
+            (root / kind / split).mkdir(parents=True)
+    list(map_ahead(write, [(split, i) for split, count in counts.items() for i in range(count)]))
+    folders = {split: f"images/{split}" for split in counts}
+    (root / "data.yaml").write_text(yaml.safe_dump({**folders, "names": list(CLASS_NAMES)}))
