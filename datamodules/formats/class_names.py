@@ -1,6 +1,7 @@
 """Class names: from list files, or as people typed them into labels."""
 
 import posixpath
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -12,11 +13,13 @@ from lightning_plants.datamodules.formats.source import MAX_CLASSES, Source
 
 CLASS_LISTS = {"classes.txt", "class_names.txt", "labels.txt", "_classes.txt", "_darknet.labels"}
 BACKGROUND_NAMES = {"background", "_background_", "__background__"}
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")
 
 
 def tidy(name: object) -> str:
-    """Stray spaces and macOS's way of writing accents make no new class."""
-    return unicodedata.normalize("NFC", " ".join(str(name).replace("\ufeff", "").split()))
+    """Stray spaces, invisible characters and macOS's way of writing accents make no new class."""
+    visible = _INVISIBLE.sub("", "" if name is None else str(name))
+    return unicodedata.normalize("NFC", " ".join(visible.split()))
 
 
 def is_class_list(name: str) -> bool:

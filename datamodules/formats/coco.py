@@ -1,5 +1,6 @@
 """COCO: JSON files that list images, categories and annotations."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -42,9 +43,19 @@ def read(source: Source) -> tuple[list[str], list[Sample]]:
     listed = ListedRecords(source)
     declared: dict[str, None] = {}
     files = sorted(_files(source), key=lambda file: split_of(source, file) != "train")
+    for file in set(source.named(".json")) - set(files):
+        if re.search("annotation|instances|coco", file.lower()):
+            with source.collecting():
+                source.json(file)  # an export that was cut off before its images is a fault
     for file in files:
         with entry(source, file):
             names, records = parse(source, file)
+            earlier = {name.casefold(): name for name in declared}
+            for name in names:
+                if name not in declared and name.casefold() in earlier:
+                    raise ValueError(
+                        f"its class '{name}' is '{earlier[name.casefold()]}' elsewhere"
+                    )
             declared |= dict.fromkeys(names)
             for record in records:
                 listed.add(record, split_of(source, file))

@@ -1,6 +1,7 @@
 """Which class each value in a set of masks stands for."""
 
 import posixpath
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ from lightning_plants.datamodules.formats.class_names import (
 )
 from lightning_plants.datamodules.formats.source import Source
 
-_WHITE, _VOC_VOID = 0xFFFFFF, 0xE0E0C0
+_GREY, _WHITE, _VOC_VOID = 0x010101, 0xFFFFFF, 0xE0E0C0
+_SPREAD_OUT = 64
 _HOW = """Name each with --data.mask_classes, as '{soil: "#000000", crop: "#00ff00"}'."""
 
 
@@ -68,34 +70,31 @@ def _shown(key: int, by_colour: bool) -> str:
 
 
 def _exported_table(source: Source) -> dict[str, str | int]:
-    """CVAT's `labelmap.txt`, or Roboflow's `_classes.csv`."""
+    """Roboflow's `_classes.csv`, or CVAT's `labelmap.txt`, with the background first."""
     table: dict[str, str | int] = {}
     for file in source.named(".txt", ".csv"):
-        kind = posixpath.basename(file)
-        for line in (
-            source.text(file).splitlines() if kind in ("labelmap.txt", "_classes.csv") else ()
-        ):
-            first, _, rest = line.partition(":" if kind == "labelmap.txt" else ",")
-            if kind == "_classes.csv" and first.strip().isdigit():
-                table[rest] = int(first)
-            elif kind == "labelmap.txt" and not line.startswith("#") and rest.partition(":")[0]:
-                table[first] = f"rgb({rest.partition(':')[0]})"
-    return dict(sorted(table.items(), key=lambda item: tidy(item[0]) not in BACKGROUND_NAMES))
+        if posixpath.basename(file) == "_classes.csv":
+            rows = re.findall(r"^\s*(\d+)\s*,(.+)$", source.text(file), re.MULTILINE)
+            table |= {tidy(name): int(value) for value, name in rows}
+        elif posixpath.basename(file) == "labelmap.txt":
+            rows = re.findall(r"^([^#:\n]+):(\d+,\d+,\d+):", source.text(file), re.MULTILINE)
+            table |= {tidy(name): f"rgb({colour})" for name, colour in rows}
+    return dict(sorted(table.items(), key=lambda item: item[0] not in BACKGROUND_NAMES))
+
+
+def _key(name: str, value: str, by_colour: bool) -> int:
+    if value.isdigit():
+        return int(value) * (_GREY if by_colour else 1)
+    try:
+        red, green, blue = ImageColor.getrgb(value)[:3]
+    except ValueError as error:
+        raise Fault(f"The mask class '{name}' is '{value}': no colour or number. {_HOW}") from error
+    return red << 16 | green << 8 | blue
 
 
 def _given(given: Mapping[str, str | int], masks: Sequence[MaskContent]) -> Legend:
     by_colour = not all(str(value).isdigit() for value in given.values())
-    keys = {}
-    for name, value in given.items():
-        try:
-            red, green, blue = (
-                [int(value)] * 3 if str(value).isdigit() else ImageColor.getrgb(str(value))[:3]
-            )
-        except ValueError as error:
-            raise Fault(
-                f"The mask class '{name}' is '{value}': no colour or number. {_HOW}"
-            ) from error
-        keys[tidy(name)] = red << 16 | green << 8 | blue if by_colour else red
+    keys = {tidy(name): _key(name, str(value), by_colour) for name, value in given.items()}
     if len(set(keys.values())) < len(given):
         raise Fault(f"Two mask classes share a value or a name. {_HOW}")
     void = keys.pop("ignore", _VOC_VOID if by_colour else IGNORE)
@@ -107,43 +106,44 @@ def _given(given: Mapping[str, str | int], masks: Sequence[MaskContent]) -> Lege
 
 
 def _inferred(source: Source, masks: Sequence[MaskContent]) -> Legend:
-    listed = listed_classes(source)
-    names = listed[1] if listed else []
+    file, names = listed_classes(source) or ("", [])
     values = [value for mask in masks for value in mask.values]
-    pairs = {(value.number, value.colour) for value in values}
-    colours, numbers = {colour for _, colour in pairs}, {number for number, _ in pairs}
-    # Tools that shrink PNGs number each file's palette afresh, and then only the colours agree.
-    is_indexed = None not in numbers and len(numbers) == len(pairs) >= len(colours)
+    colours, numbers = {value.colour for value in values}, {value.number for value in values}
     is_two_tone = colours == {0, _WHITE} or (colours <= {0, _WHITE} and len(numbers) < 2)
     if is_two_tone and len(names) <= 2:
         return _two_tone(source, values, names)
-    if numbers == {0, 65535}:
-        return Legend(
-            _with_background(names, 2) or ["background", "foreground"], {0: 0, 65535: 1}, False
-        )
-    indices = sorted({n for n in numbers if n is not None} - {IGNORE} | {0})
-    if is_indexed and names:
-        names = _with_background(names, indices[-1] + 1)
-        return Legend(names, {**{i: i for i in range(len(names))}, IGNORE: IGNORE}, False)
-    if is_indexed and indices[-1] < 64:
-        labels = {index: label for label, index in enumerate(indices)}
-        return Legend(["background", *map(str, indices[1:])], {**labels, IGNORE: IGNORE}, False)
-    by_colour = not is_indexed
-    keys = sorted({value.key(by_colour) for value in values} - {_VOC_VOID} | {0})
+
+    by_colour = not _numbers_agree(values)
+    void = _VOC_VOID if by_colour else IGNORE
+    keys = sorted({0, *(value.key(by_colour) for value in values)})
+    highest = max(key for key in keys if key != void)
+    if not by_colour and names and highest < IGNORE:
+        names = _with_background(names, highest + 1)
+        return Legend(names, {index: index for index in range(len(names))} | {void: IGNORE}, False)
+    # Among grey levels that are spread out to be seen, as 0, 128 and 255, white is a class too.
+    if by_colour or highest < _SPREAD_OUT:
+        keys = [key for key in keys if key != void]
     shown = [_shown(key, by_colour) for key in keys]
-    if listed and not len(keys) == 2 >= len(names):
-        raise Fault(f"{listed[0]} does not say which class has which of {some(shown)}. {_HOW}")
-    if not listed:
+    if names and (len(keys) != 2 or len(names) > 2):
+        raise Fault(f"{file} does not say which class has which of {some(shown)}. {_HOW}")
+    if not names:
         source.warn("Mask classes are named by value; --data.mask_classes names them", some(shown))
-    labels = {_VOC_VOID: IGNORE} | {key: label for label, key in enumerate(keys)}
+    labels = {void: IGNORE} | {key: label for label, key in enumerate(keys)}
     return Legend(_with_background(names, 2) or ["background", *shown[1:]], labels, by_colour)
+
+
+def _numbers_agree(values: Sequence[Value]) -> bool:
+    """Tools that shrink PNGs number each file's palette afresh, and then only colours agree."""
+    if any(value.number is None for value in values):
+        return False
+    palette = {(v.number, v.colour) for v in values if v.colour not in (-1, v.key(False) * _GREY)}
+    return len({n for n, _ in palette}) == len(palette) == len({c for _, c in palette})
 
 
 def _two_tone(source: Source, values: Sequence[Value], names: list[str]) -> Legend:
     front = _WHITE if source.options.mask_foreground == "white" else 0
-    share = sum(v.pixels for v in values if v.colour == front) / max(
-        1, sum(v.pixels for v in values)
-    )
+    covered = sum(value.pixels for value in values if value.colour == front)
+    share = covered / max(1, sum(value.pixels for value in values))
     if share > 0.5 and front == _WHITE:
         source.warn(
             "White is taken for the foreground; if black is, pass --data.mask_foreground black",

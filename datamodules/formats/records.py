@@ -27,7 +27,7 @@ class Thing:
     is_crowd: bool = False
 
     def __post_init__(self) -> None:
-        if self.name is None or not tidy(self.name):
+        if not tidy(self.name):
             raise ValueError("it has no class name")
         x1, y1, x2, y2 = self.box
         if not math.isfinite(x1 + y1 + x2 + y2):
@@ -58,7 +58,10 @@ def number(value: Any) -> float:
 
 def recorded_size(width: Any, height: Any) -> Size | None:
     """None where a tool left the size out, or wrote zeros."""
-    size = tuple(round(number(str(side or "").strip() or 0)) for side in (width, height))
+    try:
+        size = [round(number(str(side or "").strip() or 0)) for side in (width, height)]
+    except (ValueError, OverflowError):
+        raise ValueError(f"an image's size is given as {width} by {height}") from None
     return (size[0], size[1]) if min(size) > 0 else None
 
 

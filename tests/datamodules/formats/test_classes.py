@@ -56,6 +56,7 @@ def test_a_folder_with_no_labels(photos):
     "text",
     [
         TABLE,
+        TABLE.replace("a.jpg,rust", "a.jpg,\x1b[32mrust\x1b[0m\u200b\0"),
         "\ufeff" + TABLE.replace(",", ";").replace("\n", "\r\n"),
         TABLE.replace(",", "\t"),
         TABLE.partition("\n")[2],

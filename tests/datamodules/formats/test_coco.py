@@ -102,3 +102,18 @@ def test_faults_are_named(tmp_path, content, words):
 def test_boxes_alone_cannot_segment(tmp_path):
     with pytest.raises(UserError, match="a.jpg: 1 of its 1 objects have a box but no outline"):
         read(tmp_path, coco(), "segment")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "not valid JSON"),
+        (json.dumps(coco(["b.jpg"], {"Leaf": 1, "fruit": 2})), "'Leaf' is 'leaf' elsewhere"),
+        (json.dumps(coco(["b.jpg"], {None: 2, "fruit": 1}, category_id=2)), "no class name"),
+    ],
+)
+def test_a_second_file_that_is_empty_or_disagrees(tmp_path, text, words):
+    write(tmp_path / "images/b.jpg", noise(1))
+    write(tmp_path / "annotations/instances_val.json", text)
+    with pytest.raises(UserError, match=f"instances_val.json.*{words}"):
+        read(tmp_path, coco())

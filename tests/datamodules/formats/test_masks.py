@@ -52,6 +52,13 @@ def test_255_is_void_among_indices_but_the_plant_in_black_and_white(tmp_path):
     assert_reads(read_dataset(root, mask_foreground="black"), 1 - plant)
 
 
+def test_grey_and_palette_masks_mix_and_spread_greys_are_classes(tmp_path):
+    assert_reads(read_dataset(folder(tmp_path / "a", TRUTH, paletted(TRUTH, COLOURS))))
+    spread = read_dataset(folder(tmp_path / "b", np.array([0, 128, 255], np.uint8)[TRUTH]))
+    assert spread.class_names == ["background", "128", "255"]
+    assert_reads(spread)
+
+
 def test_colour_masks_and_palettes_that_differ_by_file(tmp_path):
     root = folder(tmp_path, paletted(TRUTH, COLOURS), paletted(2 - TRUTH, COLOURS[::-1]))
     assert read_dataset(root).class_names == ["background", "#00ff00", "#ff0000"]
