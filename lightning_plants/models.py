@@ -80,7 +80,9 @@ class Encoder(nn.Module):
         if self.pyramid is None:
             maps = tuple(features.maps[level] for level in self.levels)
         else:
-            maps = self.pyramid(features.maps[-1])
+            # A transformer's map is channels last whatever it was given. Follow the images.
+            last = features.maps[-1]
+            maps = self.pyramid(last.contiguous() if images.is_contiguous() else last)
         return features._replace(maps=maps if self.neck is None else tuple(self.neck(maps)))
 
     def _check(self, features: Features, images: Tensor) -> None:

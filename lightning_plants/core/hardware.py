@@ -23,6 +23,12 @@ def has_bf16(device_type: str) -> bool:
     return device_type == "cpu" and any(abilities.get(k) for k in ("avx512_bf16", "amx_bf16"))
 
 
+def training_layout(device_type: str) -> torch.memory_format:
+    """Channels last, except on AVX2 CPUs, where its weight gradients take up to thrice as long."""
+    is_avx2 = device_type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
+    return torch.contiguous_format if is_avx2 else torch.channels_last
+
+
 def free_memory(device: torch.device) -> int:
     """Bytes that can still be allocated, within a container's or a cluster job's limit."""
     if device.type == "cuda":

@@ -11,6 +11,7 @@ from lightning.pytorch import LightningModule, Trainer
 from torch import Tensor
 
 from lightning_plants.core.errors import require
+from lightning_plants.core.hardware import training_layout
 from lightning_plants.core.registry import BACKBONES
 from lightning_plants.core.structures import Batch, Targets
 from lightning_plants.datamodules.module import PlantData
@@ -123,7 +124,7 @@ class Task(LightningModule):
         )
         check_batch_fits(model, batch_size, device, mixed)
         self.fit_to_data(model, data)
-        self.model = model.to(memory_format=torch.channels_last)
+        self.model = model.to(memory_format=training_layout(device.type))
         self.average = copy.deepcopy(self.model).requires_grad_(False)
 
     def fit_to_data(self, model: Model, data: PlantData) -> None:
@@ -166,13 +167,14 @@ class Task(LightningModule):
         self._loss: Callable[[Tensor, Targets], dict[str, Tensor]] = (
             CapturedLoss(self.model) if self._captured else self.model.loss
         )
+        self._layout = training_layout(self.device.type)
         self._averager = WeightAverage(self.model, self.average, self.averaging)
 
     def on_train_epoch_start(self) -> None:
         self.train_losses, self.val_metrics = LossMeter(), {}
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        losses = self._loss(batch.images, batch.targets)
+        losses = self._loss(batch.images.contiguous(memory_format=self._layout), batch.targets)
         self.train_losses.add(losses, len(batch.images))
         return torch.stack(list(losses.values())).sum()
 
