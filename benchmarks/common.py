@@ -9,6 +9,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -19,7 +21,8 @@ import yaml
 from PIL import Image
 
 from lightning_plants.core.hardware import default_device, has_bf16
-from lightning_plants.core.threads import cores, map_ahead
+from lightning_plants.core.threads import cores
+from lightning_plants.datamodules.synthetic.sample import write_labels
 from lightning_plants.datamodules.synthetic.scenes import CLASS_NAMES, draw_scene
 
 # With the YOLO neck and head, this has the MACs of Ultralytics' YOLOv5s.
@@ -101,26 +104,26 @@ def count_macs(model: torch.nn.Module, size: int) -> int:
     return counter.get_total_flops() // 2
 
 
+def _write_scene(root: Path, size: tuple[int, int], split: str, index: int) -> None:
+    scene = draw_scene((len(split), index), min(512, *size))
+    image, name = scene.image.resize(size), f"{split}/{split}{index:06}"
+    if min(size) > 512:
+        image = Image.fromarray((np.asarray(image) + _grain(size)).clip(0, 255).astype(np.uint8))
+    image.save(root / f"images/{name}.jpg", quality=92)
+    write_labels(scene, root / f"labels/{name}.txt")
+
+
+@cache
+def _grain(size: tuple[int, int]) -> np.ndarray:
+    return np.random.default_rng(0).normal(0, 5, (size[1], size[0], 1)).astype(np.int16)
+
+
 def write_synthetic_folder(root: Path, counts: dict[str, int], size: tuple[int, int]) -> None:
     """A YOLO folder of synthetic JPEGs. Large ones get grain, to weigh what a camera's do."""
-    grain = np.random.default_rng(0).normal(0, 5, (size[1], size[0], 1)).astype(np.int16)
-
-    def write(item: tuple[str, int]) -> None:
-        split, index = item
-        scene = draw_scene((len(split), index), min(512, *size))
-        image = scene.image.resize(size)
-        if min(size) > 512:
-            image = Image.fromarray((np.asarray(image) + grain).clip(0, 255).astype(np.uint8))
-        image.save(root / "images" / split / f"{split}{index:06}.jpg", quality=92)
-        low, high = np.split(scene.boxes / scene.image.width, 2, axis=1)
-        rows = np.column_stack([scene.labels, (low + high) / 2, high - low])
-        np.savetxt(
-            root / "labels" / split / f"{split}{index:06}.txt", rows, "%d %.6f %.6f %.6f %.6f"
-        )
-
-    for split in counts:
-        for kind in ("images", "labels"):
-            (root / kind / split).mkdir(parents=True)
-    list(map_ahead(write, [(split, i) for split, count in counts.items() for i in range(count)]))
+    with ProcessPoolExecutor() as pool:
+        for split, count in counts.items():
+            for kind in ("images", "labels"):
+                (root / kind / split).mkdir(parents=True)
+            list(pool.map(partial(_write_scene, root, size, split), range(count), chunksize=16))
     folders = {split: f"images/{split}" for split in counts}
     (root / "data.yaml").write_text(yaml.safe_dump({**folders, "names": list(CLASS_NAMES)}))

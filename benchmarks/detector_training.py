@@ -31,12 +31,12 @@ def main() -> None:
     parts = Architecture(common.EQUAL_BACKBONE, "yolo")
     model = Model(parts, dataset.class_names, Preprocessing(given.size)).eval()
     macs = common.count_macs(torch.nn.Sequential(model.encoder, model.head), given.size)
-    # We fill the last batch with repeats. Only the distinct images count here.
     count = len(dataset.subset("train"))
-    distinct = count / (count + -count % min(given.batch, count))
+    filled = count + -count % min(given.batch, count)
 
     print(common.describe_machine("ultralytics"))
-    ours = steady_rate(common.train_ours(*job)) * distinct
+    print(f"An epoch has {count} images; we train on {filled}, as we fill the last batch.")
+    ours = steady_rate(common.train_ours(*job))
     print(f"lightning_plants, {common.EQUAL_BACKBONE}: {ours:.1f} images/s, {macs / 1e9:.2f} GMACs")
     for title, options in (("defaults", {}), ("RAM cache", {"cache": "ram"})):
         peer = common.train_peer(*job, **options)

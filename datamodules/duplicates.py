@@ -10,7 +10,7 @@ _NEIGHBOURS = 6
 _NEAR_CORRELATION = 0.85
 _SEARCH_RADIUS = 0.35
 _COPY_ERROR = 8  # grey levels, in the thumbnail's worst cell
-_PAIRS_AT_ONCE = 4096
+_BLOCK = 1024  # images or pairs at once
 
 
 def find_alike(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -22,9 +22,14 @@ def find_alike(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     copies = [np.column_stack([firsts, np.arange(len(firsts))])[~is_first]]
     near = [np.zeros((0, 2), int)]
     candidates = distinct[_candidates(thumbnails, distinct)]
-    for start in range(0, len(candidates), _PAIRS_AT_ONCE):
-        pairs = candidates[start : start + _PAIRS_AT_ONCE]
-        is_copy, is_near = _compare(*(thumbnails[side].astype(np.float32) for side in pairs.T))
+    details = np.concatenate([_detail(block).astype(np.float16) for block in _blocks(thumbnails)])
+    for pairs in _blocks(candidates):
+        correlation, turn = _best_turn(*(details[side].astype(np.float32) for side in pairs.T))
+        is_near = correlation > _NEAR_CORRELATION
+        is_copy = is_near.copy()
+        for i in np.flatnonzero(is_near):
+            a, b = thumbnails[pairs[i]].astype(np.float32)
+            is_copy[i] = _is_copy(a, _turns(b)[turn[i]])
         copies.append(pairs[is_copy])
         near.append(pairs[is_near & ~is_copy])
     return np.concatenate(copies), np.concatenate(near)
@@ -38,7 +43,7 @@ def _candidates(thumbnails: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     waves = np.cos(np.pi * np.arange(6)[:, None] * (np.arange(side) + 0.5) / side, dtype=np.float32)
     rows, columns = (axis[1:] for axis in np.triu_indices(len(waves)))
     parts = []
-    for block in np.array_split(chosen, len(chosen) // _PAIRS_AT_ONCE + 1):
+    for block in _blocks(chosen):
         spectrum = waves @ thumbnails[block].astype(np.float32) @ waves.T
         # Finer waves are weaker in any photo, and would otherwise hardly count.
         parts.append(
@@ -46,30 +51,32 @@ def _candidates(thumbnails: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         )
     features = _unit(np.concatenate(parts))
     _, found = KDTree(features).query(
-        features, _NEIGHBOURS, eps=1, distance_upper_bound=_SEARCH_RADIUS, workers=-1
+        features, _NEIGHBOURS, eps=3, distance_upper_bound=_SEARCH_RADIUS, workers=-1
     )
     pairs = np.column_stack([np.arange(len(chosen)).repeat(_NEIGHBOURS), found.ravel()])
     pairs = pairs[(pairs[:, 0] != pairs[:, 1]) & (pairs[:, 1] < len(chosen))]
     return np.unique(np.sort(pairs, 1), axis=0)
 
 
-def _compare(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each pair is a copy, and whether it is near, in the best of its eight turns."""
-    views = [np.rot90(side, turns, (1, 2)) for side in (b, b.mT) for turns in range(4)]
-    detail_a, detail_b = _detail(a), _detail(b)
-    turned = [
-        np.rot90(side, turns, (1, 2)) for side in (detail_b, detail_b.mT) for turns in range(4)
-    ]
-    correlations = np.array([(detail_a * view).sum((1, 2)) for view in turned])
-    is_near = correlations.max(0) > _NEAR_CORRELATION
-    is_copy = np.zeros_like(is_near)
-    for pair in np.flatnonzero(is_near):
-        x, y = (
-            side - side.mean() for side in (a[pair], views[correlations[:, pair].argmax()][pair])
-        )
-        gain = np.clip((x * y).sum() / (y * y).sum(), 0.7, 1.4)
-        is_copy[pair] = np.abs(x - gain * y).max() <= min(_COPY_ERROR, x.std() / 2)
-    return is_copy, is_near
+def _blocks(rows: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(rows, len(rows) // _BLOCK + 1)
+
+
+def _turns(pictures: np.ndarray) -> list[np.ndarray]:
+    """The eight ways to turn and mirror (..., S, S) pictures."""
+    return [np.rot90(side, n, (-2, -1)) for side in (pictures, pictures.mT) for n in range(4)]
+
+
+def _best_turn(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each pair of details, the highest correlation and which of `_turns` gives it."""
+    correlations = np.array([np.einsum("pij,pij->p", a, view) for view in _turns(b)])
+    return correlations.max(0), correlations.argmax(0)
+
+
+def _is_copy(a: np.ndarray, b: np.ndarray) -> bool:
+    a, b = a - a.mean(), b - b.mean()
+    gain = np.clip((a * b).sum() / (b * b).sum(), 0.7, 1.4)
+    return np.abs(a - gain * b).max() <= min(_COPY_ERROR, a.std() / 2)
 
 
 def _detail(pictures: np.ndarray) -> np.ndarray:
@@ -77,7 +84,7 @@ def _detail(pictures: np.ndarray) -> np.ndarray:
     from scipy.ndimage import uniform_filter
 
     count, side = len(pictures), pictures.shape[1] // 2
-    small = pictures.reshape(count, side, 2, side, 2).mean((2, 4))
+    small = pictures.reshape(count, side, 2, side, 2).mean((2, 4), np.float32)
     return _unit((small - uniform_filter(small, (1, 5, 5))).reshape(count, -1)).reshape(small.shape)
 
 

@@ -10,10 +10,17 @@ from lightning_plants.core.errors import UserError
 from lightning_plants.core.files import cache_folder, write_text
 from lightning_plants.core.samples import SPLITS
 from lightning_plants.core.threads import map_ahead
-from lightning_plants.datamodules.synthetic.scenes import CLASS_NAMES, draw_scene
+from lightning_plants.datamodules.synthetic.scenes import CLASS_NAMES, Scene, draw_scene
 
 HELD_OUT_SCENES = 120  # for validation, and as many again for the test
 _VERSION = 1  # raise it when the generator draws other scenes
+
+
+def write_labels(scene: Scene, path: Path) -> None:
+    """A scene's boxes as a YOLO label file."""
+    low, high = np.split(scene.boxes / scene.image.width, 2, axis=1)
+    rows = np.column_stack([scene.labels, (low + high) / 2, high - low])
+    np.savetxt(path, rows, "%d %.6f %.6f %.6f %.6f")
 
 
 def sample_folder(train_scenes: int) -> Path:
@@ -25,9 +32,7 @@ def sample_folder(train_scenes: int) -> Path:
         scene, split = draw_scene(seed), SPLITS[seed[0]]
         name = f"{split}{seed[1]:05}"
         scene.image.save(root / split / f"{name}.jpg", quality=92, subsampling=0)
-        low, high = np.split(scene.boxes / scene.image.width, 2, axis=1)
-        rows = np.column_stack([scene.labels, (low + high) / 2, high - low])
-        np.savetxt(root / split / f"{name}.txt", rows, "%d %.6f %.6f %.6f %.6f")
+        write_labels(scene, root / split / f"{name}.txt")
 
     try:
         for split in SPLITS:

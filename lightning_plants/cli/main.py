@@ -1,6 +1,7 @@
 """Picks the command, and turns a user's error into one message. It imports nothing heavy."""
 
 import argparse
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -45,6 +46,9 @@ def main(args: Sequence[str] | None = None) -> int:
         return 0
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class name need not fit the console's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Imports and samples are millions of lasting objects, which the collector would walk again
+    # and again. Training turns it back on.
+    gc.disable()
     try:
         if command not in COMMANDS:
             raise unknown_name("command", command, COMMANDS)
@@ -58,4 +62,6 @@ def main(args: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
+    finally:
+        gc.enable()
     return 0

@@ -98,7 +98,8 @@ class Run:
         return make_trainer(self.settings, callbacks, logger=logger, default_root_dir=root)
 
     def _fit(self, trainer: Trainer) -> None:
-        gc.freeze()  # the collector need not walk the libraries' objects between steps
+        gc.freeze()  # the collector need not walk the libraries and the samples between steps
+        gc.enable()
         try:
             trainer.fit(self.task, self.data)
         except Diverged as error:
