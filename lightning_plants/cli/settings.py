@@ -96,7 +96,7 @@ class Settings(LightningCLI):
         way_out = "`lightning fit -c CONFIG --help` lists the settings."
         unknown = re.search(r"(?:[Oo]ption|[Kk]ey) '([^']+)' is not|arguments: -*([^\s=]+)", error)
         if unknown is None:
-            return f"{' '.join(error.split())[:600].rstrip('.')}. {way_out}"
+            return f"{_wrong_value(' '.join(error.split()))}. {way_out}"
         name = (unknown[1] or unknown[2]).replace("init_args.", "")
         if (section := re.match(r'Parser key "(\w+)', error)) and not name.startswith(section[1]):
             name = f"{section[1]}.{name}"
@@ -149,6 +149,18 @@ class Settings(LightningCLI):
         options = {**vars(self.config_init.trainer), **chosen}
         options["callbacks"] = [*callbacks, *as_list(options["callbacks"])]
         return Trainer(**options)
+
+
+def _wrong_value(error: str) -> str:
+    """The setting and what it takes, out of jsonargparse's account of each type that it tried."""
+    keys = re.findall(r'Parser key "([\w.]+)"', error)
+    innermost = error.rpartition('Parser key "')[2]
+    expected = re.findall(r"Expected an? (?:<class ')?(?:typing\.)?(\w+(?:\[.*?\])?)", innermost)
+    given = re.search(r"(?:Got|Given) value: (.*?)(?: - |$| Given value)", innermost)
+    kinds = dict.fromkeys(kind for kind in expected if kind != "NoneType")
+    if not (keys and kinds and given):
+        return error[:600].rstrip(".")
+    return f"{'.'.join(keys)} takes {' or '.join(kinds)}, not '{given[1]}'"
 
 
 def _with_class_paths(overrides: Sequence[str]) -> list[str]:

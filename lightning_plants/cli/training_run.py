@@ -155,7 +155,7 @@ class Run:
         write_report(
             self.folder.path / files.REPORT,
             summary=self.summary,
-            warnings=describe_notes(self.data.dataset.notes, 20),
+            warnings=describe_notes(self.data.dataset.notes, 5),
             metrics=scores,
             rows=self.history.rows,
             best_epoch=epoch,
