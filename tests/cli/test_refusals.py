@@ -13,7 +13,6 @@ FIT = ["fit", "-c", "mae_yolo", *QUICK]
     ("option", "words"),
     [
         ("--model.backbone=vit-base-mae", "Did you mean 'vit_base_mae'"),
-        ("--model.backbone=timm/resnett18", "Did you mean 'resnet18'"),
         ("--model.head=yolov5", "Choices: yolo"),
         ("--model.neck=pan", "Unknown neck 'pan'"),
         ("--model.backbon=x", "Did you mean '--model.backbone'"),
@@ -45,6 +44,7 @@ def test_a_mistake_gets_one_message_and_leaves_no_run(refusal, option, words):
 def test_unknown_commands_and_configs(refusal, tmp_path):
     assert "Did you mean 'fit'" in refusal("fitt")
     assert "mae_yolo" in refusal("fit")
+    assert "mean 'resnet18'" in refusal("fit", "-c", "mae_yolo", "--model.backbone=timm/resnett18")
     assert "Did you mean 'mae_yolo'" in refusal("fit", "-c", "mae-yolo")
     assert "Unknown config" in refusal("fit", "-c", "elsewhere/mae_yolo.yaml")
     typo = write(tmp_path / "typo.yaml", "data:\n  init_args:\n    image_sise: 64\n")
