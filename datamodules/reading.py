@@ -7,13 +7,13 @@ from typing import Any
 from lightning_plants.core.errors import UserError, require, unknown_name
 from lightning_plants.core.images import SUFFIXES
 from lightning_plants.core.samples import (
-    EXCLUDED,
     IGNORE,
     SPLITS,
     Dataset,
     Sample,
     describe_notes,
     mark_related,
+    not_excluded,
 )
 from lightning_plants.datamodules.facts import ImageFacts
 from lightning_plants.datamodules.formats.choice import FORMATS, choose_format
@@ -50,7 +50,7 @@ class Reading:
 
     @property
     def usable(self) -> list[Sample]:
-        return [sample for sample in self.dataset.samples if sample.split != EXCLUDED]
+        return not_excluded(self.dataset.samples)
 
     def check(self) -> None:
         """Refuse, with every fault in the labels and the images at once."""
@@ -93,7 +93,7 @@ def _read_labels(source: Source) -> Dataset:
 
 def _fit_to_task(source: Source, dataset: Dataset) -> None:
     """Refuse labels that cannot serve the task."""
-    samples = [sample for sample in dataset.samples if sample.split != EXCLUDED]
+    samples = not_excluded(dataset.samples)
     require(
         any(sample.classes for sample in samples) or (dataset.task is None and bool(samples)),
         "\n  ".join(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lightning_plants.core.errors import some
-from lightning_plants.core.samples import EXCLUDED, Sample
+from lightning_plants.core.samples import Sample, not_excluded
 from lightning_plants.datamodules.folder import Fault, parent, stem
 from lightning_plants.datamodules.formats.layout import PathIndex, fold, split_named
 from lightning_plants.datamodules.formats.source import Source
@@ -23,7 +23,7 @@ def apply_given_splits(source: Source, samples: Sequence[Sample]) -> None:
         if first in members and members[first] == members.get(second):
             del members[second]
             source.warn("A split that repeats another was passed over", f"{second} is {first}")
-    samples = [sample for sample in samples if sample.split != EXCLUDED]
+    samples = not_excluded(samples)
     for sample in samples:
         named = [s for s in ("val", "test", "train") if sample.name in members.get(s, ())]
         if len(named) > 1:
@@ -37,7 +37,7 @@ def apply_given_splits(source: Source, samples: Sequence[Sample]) -> None:
             if sample.split is None:
                 source.exclude(sample, "they are in none of the splits")
     if source.labelled is not None:
-        _note_unlabelled(source, [s for s in samples if s.split != EXCLUDED], source.labelled)
+        _note_unlabelled(source, not_excluded(samples), source.labelled)
 
 
 def _note_unlabelled(source: Source, samples: Sequence[Sample], labelled: set[str]) -> None:

@@ -148,5 +148,5 @@ def attach(
         if len(matches) == 1 and matches[0] not in by_image and matches[0] not in paired:
             by_image[matches[0]] = record
         else:
-            source.warn("Label files with no image were passed over", file)
+            source.note_orphan(file)
     return by_image

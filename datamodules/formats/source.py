@@ -123,6 +123,9 @@ class Source(Folder):
             if sample.shapes:
                 sample.shapes = [sample.shapes[index] for index in np.flatnonzero(keep)]
 
+    def note_orphan(self, file: str) -> None:
+        self.warn("Label files with no image were passed over", file)
+
     def exclude(self, sample: Sample, why: str) -> None:
         sample.split = EXCLUDED
         self.warn(f"Images were left out, as {why}", sample.name)

@@ -68,7 +68,7 @@ def read(source: Source) -> tuple[list[str], list[Sample]]:
                 if record := parse(source, file):
                     records[file] = record
         else:
-            source.warn("Label files with no image were passed over", file)
+            source.note_orphan(file)
     names, samples = assemble(source, attach(source, records, paired))
     add_unlabelled(source, samples)
     return names, samples

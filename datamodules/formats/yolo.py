@@ -44,7 +44,7 @@ def read(source: Source) -> tuple[list[str], list[Sample]]:
             continue
         is_list = split_named(stem(file)) and parent(file) not in label_folders - {""}
         if not is_list and (parent(file) in label_folders or "/" in file):
-            source.warn("Label files with no image were passed over", file)
+            source.note_orphan(file)
     source.labelled = set(label_of)
     if description.names:
         return description.names, samples

@@ -49,9 +49,7 @@ def _score(command: str, split: str, args: list[str]) -> None:
         return
     print(f"{len(samples)} images in {samples[0].root}")
     width = max(len(split), *(len(name) + 2 for name in model.class_names))
-    print(
-        f"{split:{width}}  {summary.describe_scores(metrics)}{summary.describe_untouched(metrics)}"
-    )
+    print(f"{split:{width}}  {summary.describe_overall(metrics)}")
     for name in model.class_names:
         if f"map/{name}" in metrics:
             print(f"  {name:{width - 2}}  {summary.describe_scores(metrics, '{}/' + name)}")

@@ -54,7 +54,12 @@ def describe_scores(metrics: Mapping[str, float], key: str = "{}") -> str:
     return "  ".join(f"{title} {metrics[name]:.3f}" for title, name in named.items())
 
 
-def describe_untouched(metrics: Mapping[str, float]) -> str:
+def describe_overall(metrics: Mapping[str, float]) -> str:
+    """A split's scores, with those of the untouched groups where it has them."""
+    return describe_scores(metrics) + _describe_untouched(metrics)
+
+
+def _describe_untouched(metrics: Mapping[str, float]) -> str:
     """Where groups straddle the split: the scores without them, to follow the whole ones."""
     if "untouched_images" not in metrics:
         return ""

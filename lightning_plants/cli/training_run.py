@@ -163,7 +163,7 @@ class Run:
         )
         print(f"Finished in {seconds_since_launch():.0f} s. The model of epoch {epoch} scores:")
         for split, own in scores.items():
-            print(f"  {split:4}  {summary.describe_scores(own)}{summary.describe_untouched(own)}")
+            print(f"  {split:4}  {summary.describe_overall(own)}")
         names = FILE_NAME, files.REPORT, files.METRICS, files.HISTORY, files.CONFIG, files.SPLIT
         written = [
             name for name in (*names, files.CHECKPOINT) if (self.folder.path / name).exists()

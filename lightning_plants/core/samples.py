@@ -73,6 +73,10 @@ def embedded_image(path: Path) -> bytes:
         raise UnreadableImage(f"{path}: its imageData cannot be read ({error}).") from error
 
 
+def not_excluded(samples: Sequence[Sample]) -> list[Sample]:
+    return [sample for sample in samples if sample.split != EXCLUDED]
+
+
 def mark_related(samples: Sequence[Sample]) -> None:
     """Set `related_to_train` from the splits and the groups."""
     trained = {sample.group for sample in samples if sample.split == "train"} - {None}
