@@ -3,21 +3,31 @@
 import json
 import re
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import Tensor, nn
+from torch import Tensor
 
 from lightning_plants.core.errors import UserError
 
 _FILES = ("config.json", "model.safetensors")
 _SCRATCH = "--model.pretrained false to train from scratch"
-_OUTER_NAMES = {
+_ENCODER_NAMES = {
     "embed": "embeddings.patch_embeddings.projection",
     "class_token": "embeddings.cls_token",
     "positions": "embeddings.position_embeddings",
+    "blocks": "encoder.layer",
     "norm": "layernorm",
+}
+_DECODER_NAMES = {
+    "embed": "decoder.decoder_embed",
+    "mask_token": "decoder.mask_token",
+    "positions": "decoder.decoder_pos_embed",
+    "blocks": "decoder.decoder_layers",
+    "norm": "decoder.decoder_norm",
+    "paint": "decoder.decoder_pred",
 }
 _BLOCK_NAMES = {
     "attention_norm": ["layernorm_before"],
@@ -63,26 +73,41 @@ def find_weights(name: str, hub_id: str | None, pretrained: bool | str) -> Path:
     return Path(str(paths[-1])).parent
 
 
-def load_encoder(encoder: nn.Module, folder: Path, depth: int, num_heads: int) -> None:
+def load_encoder(encoder: Any, folder: Path) -> None:
     """Fill every parameter of a `VisionTransformer` from a ViTMAE checkpoint."""
+    way_out = "Choose the --model.backbone of their size"
+    _load(encoder, folder, _ENCODER_NAMES, "", f"this ViT ({{}}). {way_out}")
+
+
+def load_decoder(decoder: Any, folder: Path) -> None:
+    """Fill every parameter of a `MaeDecoder` likewise."""
+    way_out = "Give a whole MAE's weights and their sizes in --model.head_options"
+    _load(decoder, folder, _DECODER_NAMES, "decoder_", f"this decoder ({{}}). {way_out}")
+
+
+def _load(module: Any, folder: Path, names: dict[str, str], prefix: str, misfit: str) -> None:
     try:
         config = json.loads((folder / _FILES[0]).read_bytes())
         saved = {k.removeprefix("vit."): v for k, v in load_file(folder / _FILES[1]).items()}
+        # transformers 5 saves the decoder's blocks under another name than the hub's files have.
+        saved = {k.replace("decoder_encoder.layer", "decoder_layers"): v for k, v in saved.items()}
         # No tensor's shape would show that the heads differ, or that blocks are left over.
-        theirs = config["num_hidden_layers"], config["num_attention_heads"]
-        if theirs != (depth, num_heads):
-            raise ValueError(f"they have (blocks, heads) {theirs}, not {depth, num_heads}")
-        encoder.load_state_dict({name: _tensor(name, saved) for name in encoder.state_dict()})
+        theirs = config[f"{prefix}num_hidden_layers"], config[f"{prefix}num_attention_heads"]
+        own = len(module.blocks), module.blocks[0].num_heads
+        if theirs != own:
+            raise ValueError(f"they have (blocks, heads) {theirs}, not {own}")
+        module.load_state_dict({name: _tensor(name, saved, names) for name in module.state_dict()})
     except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
+        cause = " ".join(f"{'no ' * isinstance(error, KeyError)}{error}".split())[:200]
         raise UserError(
-            f"The weights in {folder} do not fit this ViT ({' '.join(str(error).split())[:200]}). "
-            f"Choose the --model.backbone of their size, or pass {_SCRATCH}."
+            f"The weights in {folder} do not fit {misfit.format(cause)}, or pass {_SCRATCH}."
         ) from error
 
 
-def _tensor(name: str, saved: dict[str, Tensor]) -> Tensor:
+def _tensor(name: str, saved: dict[str, Tensor], names: dict[str, str]) -> Tensor:
     if block := re.fullmatch(r"blocks\.(\d+)\.(\w+)\.(\w+)", name):
         index, layer, kind = block.groups()
-        return torch.cat([saved[f"encoder.layer.{index}.{p}.{kind}"] for p in _BLOCK_NAMES[layer]])
+        parts = (f"{names['blocks']}.{index}.{part}.{kind}" for part in _BLOCK_NAMES[layer])
+        return torch.cat([saved[part] for part in parts])
     layer, dot, kind = name.partition(".")
-    return saved[_OUTER_NAMES[layer] + dot + kind]
+    return saved[names[layer] + dot + kind]

@@ -1,7 +1,9 @@
 """`timm/<name>`: any timm model that gives feature maps, held to the backbone contract."""
 
+import logging
 import math
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lightning_plants.backbones.published import unavailable
 from lightning_plants.core.errors import UserError, did_you_mean
 from lightning_plants.core.registry import register_backbone
 from lightning_plants.core.structures import Features, FeatureSpec
@@ -21,10 +24,13 @@ class TimmBackbone(nn.Module):
     Args:
         name: timm's name, with or without a weights tag.
         image_size: The size that models with position tables or windows are built for.
-        strides: The levels to keep. A model that lacks one keeps its last map alone.
+        strides: The levels to keep. A model that lacks one keeps its last map alone. With
+            none, it is timm's classifier without its last layer, and `pooled` is what that reads.
         pretrained: Whether to load timm's weights, or a file or folder that holds them.
         drop_path_rate: Stochastic depth, for the models that have it.
     """
+
+    feature_specs: tuple[FeatureSpec, ...]
 
     def __init__(
         self,
@@ -57,29 +63,70 @@ class TimmBackbone(nn.Module):
         levels = [level_of[s] for s in wanted] if level_of.keys() >= set(wanted) else [len(own) - 1]
         # A ViT with 14 px patches sees the image at 14/16 of its size, and so has stride 16.
         self.zoom = own[-1] / rounded[-1]
-        self.size_multiple = rounded[-1]
-        if outline.pretrained_cfg.get("fixed_input_size"):
+        self._classifies = strides is not None and not strides
+        is_fixed = outline.pretrained_cfg.get("fixed_input_size")
+        self.size_multiple = 1 if self._classifies and not is_fixed else rounded[-1]
+        if is_fixed:
             options["img_size"] = round(image_size * self.zoom)
         if any(hasattr(module, "dynamic_img_size") for module in outline.modules()):
             options["dynamic_img_size"] = True
         elif name.startswith("swin"):
             options["strict_img_size"] = False
-        self.model = _create(name, pretrained, out_indices=levels, **options)
-        self.feature_specs = tuple(
-            FeatureSpec(channels, rounded[level])
-            for channels, level in zip(self.model.feature_info.channels(), levels, strict=True)
-        )
+        if self._classifies:
+            self.model = _create(
+                name, pretrained, num_classes=0, **options | {"features_only": False}
+            )
+            self.feature_specs = (FeatureSpec(self.model.num_features, rounded[-1]),)
+            self.pooled_width = getattr(self.model, "head_hidden_size", self.model.num_features)
+        else:
+            self.model = _create(name, pretrained, out_indices=levels, **options)
+            widths = self.model.feature_info.channels()
+            self.feature_specs = tuple(map(FeatureSpec, widths, (rounded[i] for i in levels)))
         layout = getattr(self.model, "output_fmt", None)
         self.channels_last = getattr(layout, "value", layout) == "NHWC"
 
     def forward(self, images: Tensor) -> Features:
         height, width = images.shape[2:]
         zoomed = _resize(images, round(height * self.zoom), round(width * self.zoom))
+        if self._classifies:
+            last = self.model.forward_features(zoomed)
+            return Features((), self.model.forward_head(last, pre_logits=True), (height, width))
         maps = []
         for level, (_, stride) in zip(self.model(zoomed), self.feature_specs, strict=True):
             level = level.permute(0, 3, 1, 2) if self.channels_last else level
             maps.append(_resize(level, height // stride, width // stride))
         return Features.from_maps(maps, images)
+
+    def layers(self) -> list[list[nn.Parameter]]:
+        """A ViT's parameters by depth, for layer-wise learning rates. Others are one layer."""
+        model = getattr(self.model, "model", self.model)
+        if not hasattr(model, "cls_token") or not hasattr(model, "blocks"):
+            return [list(self.parameters())]
+        blocks = [list(block.parameters()) for block in model.blocks]
+        stem = takewhile(lambda p: p is not blocks[0][0], self.parameters())
+        return [list(stem), *blocks]
+
+    def adapt_weights(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Resize the position tables of weights that were trained at another image size."""
+        from timm.layers import resample_abs_pos_embed
+
+        for name, own in self.state_dict().items():
+            if name in weights and weights[name].shape != own.shape:
+                owner, _, leaf = name.rpartition(".")
+                layer: Any = self.get_submodule(owner)
+                if leaf == "pos_embed" and weights[name].shape[-1] == own.shape[-1]:
+                    extra = layer.num_prefix_tokens * (not getattr(layer, "no_embed_class", False))
+                    grid = layer.patch_embed.grid_size
+                    weights[name] = resample_abs_pos_embed(weights[name], grid, None, extra)
+                elif leaf == "relative_position_bias_table":
+                    weights[name] = resize_bias_table(weights[name], layer.window_size[0])
+        return weights
+
+
+def resize_bias_table(table: Tensor, window: int) -> Tensor:
+    """Swin's (offsets, heads) attention biases, for another square window."""
+    square = table.T.unflatten(1, (math.isqrt(len(table)), -1))[None]
+    return F.interpolate(square, 2 * window - 1, mode="bicubic")[0].flatten(1).T
 
 
 def _resize(maps: Tensor, height: int, width: int) -> Tensor:
@@ -95,14 +142,11 @@ def _create(name: str, pretrained: bool | str, **options: Any) -> Any:
         path = Path(pretrained).expanduser()
         file = path / "model.safetensors" if path.is_dir() else path
         options["pretrained_cfg_overlay"] = {"file": str(file)}
+    # It warns of the classifier's weights, which a feature extractor has no place for.
+    logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
     try:
         return timm.create_model(name, pretrained=bool(pretrained), **options)
     except Exception as error:  # the hub's client raises its own, its transport's and the disk's
         if not pretrained:
             raise
-        cause = str(error).strip().partition("\n")[0]
-        raise UserError(
-            f"The weights of 'timm/{name}' cannot be had ({cause}). Connect and run again, or "
-            "pass --model.pretrained FILE with a copy of them, or --model.pretrained false to "
-            "train from scratch."
-        ) from error
+        raise unavailable(f"timm/{name}", error) from error

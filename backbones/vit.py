@@ -1,6 +1,7 @@
 """The ViT encoder of the masked autoencoder (He et al., 2022; Li et al., 2024)."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -9,23 +10,17 @@ from torch.nn import functional as F
 from lightning_plants.backbones.mae_weights import find_weights, load_encoder
 from lightning_plants.core.errors import require
 from lightning_plants.core.layers import TransformerBlock
+from lightning_plants.core.positions import patch_positions, sincos_positions
 from lightning_plants.core.registry import register_backbone
 from lightning_plants.core.structures import Features, FeatureSpec
 
-TABLE_SIDE = 14  # the position table is that of a 224 px image in 16 px patches
 NORM_EPS = 1e-12  # as in the published weights' config
-
-
-def sincos_positions(width: int, side: int) -> Tensor:
-    """(1, 1 + side², width) fixed positions, with a row of zeros for the class token."""
-    frequencies = 10000 ** -(torch.arange(width // 4) / (width // 4))
-    rows, columns = torch.meshgrid(torch.arange(side), torch.arange(side), indexing="ij")
-    x, y = (axis.reshape(-1, 1) * frequencies for axis in (columns, rows))
-    return F.pad(torch.cat([x.sin(), x.cos(), y.sin(), y.cos()], 1), (0, 0, 1, 0))[None]
 
 
 class VisionTransformer(nn.Module):
     """One map at the patch's stride, and the class token, from an image of any shape."""
+
+    weights_folder: Path | None = None  # where its weights came from, and a decoder's can
 
     def __init__(self, width: int, depth: int, num_heads: int, patch_size: int = 16) -> None:
         super().__init__()
@@ -39,7 +34,7 @@ class VisionTransformer(nn.Module):
         self.size_multiple = patch_size
         self.embed = nn.Conv2d(3, width, patch_size, patch_size)
         self.class_token = nn.Parameter(torch.randn(1, 1, width) * 0.02)
-        self.positions = nn.Parameter(sincos_positions(width, TABLE_SIDE), requires_grad=False)
+        self.positions = nn.Parameter(sincos_positions(width), requires_grad=False)
         self.blocks = nn.ModuleList(
             TransformerBlock(width, num_heads, NORM_EPS) for _ in range(depth)
         )
@@ -55,16 +50,26 @@ class VisionTransformer(nn.Module):
     def forward(self, images: Tensor) -> Features:
         patches = self.embed(images)
         grid = patches.shape[2:]
-        table = self.positions[:, 1:].unflatten(1, (TABLE_SIDE, TABLE_SIDE)).permute(0, 3, 1, 2)
-        if grid != table.shape[2:]:
-            table = F.interpolate(table, grid, mode="bicubic")
-        first = (self.class_token + self.positions[:, :1]).expand(len(images), -1, -1)
-        tokens = torch.cat([first, (patches + table).flatten(2).transpose(1, 2)], 1)
-        for block in self.blocks:
-            tokens = block(tokens)
-        tokens = self.norm(tokens)
+        tokens = self._encode(patches.flatten(2).mT + patch_positions(self.positions, grid))
         token_map = tokens[:, 1:].unflatten(1, grid).contiguous().permute(0, 3, 1, 2)
         return Features((token_map,), tokens[:, 0], (images.shape[2], images.shape[3]))
+
+    def encode_visible(self, images: Tensor, visible: Tensor) -> Tensor:
+        """(B, 1 + V, C): the class token, then the patches at the (B, V) places in `visible`."""
+        size = self.size_multiple
+        cells = images.unflatten(2, (-1, size)).unflatten(4, (-1, size)).permute(0, 2, 4, 1, 3, 5)
+        rows, columns = cells.shape[1:3]
+        image = torch.arange(len(images), device=images.device)[:, None]
+        patches = cells[image, visible // columns, visible % columns].flatten(2)
+        tokens = F.linear(patches, self.embed.weight.flatten(1), self.embed.bias)
+        return self._encode(tokens + patch_positions(self.positions, (rows, columns))[visible])
+
+    def _encode(self, patches: Tensor) -> Tensor:
+        first = (self.class_token + self.positions[:, :1]).expand(len(patches), -1, -1)
+        tokens = torch.cat([first, patches], 1)
+        for block in self.blocks:
+            tokens = block(tokens)
+        return self.norm(tokens)
 
 
 def _variant(
@@ -80,7 +85,8 @@ def _variant(
         weights = find_weights(name, hub_id, pretrained) if pretrained else None
         encoder = VisionTransformer(width, depth, num_heads, patch_size)
         if weights:
-            load_encoder(encoder, weights, depth, num_heads)
+            load_encoder(encoder, weights)
+            encoder.weights_folder = weights
         return encoder
 
     return register_backbone(name)(create)

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_plants.core.distributed import ALONE, Rank
 from lightning_plants.core.images import Size
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import IGNORE, Sample
 from lightning_plants.core.structures import Batch, Targets
 from lightning_plants.core.threads import map_ahead
+from lightning_plants.datamodules.order import in_order, shuffled
 from lightning_plants.datamodules.pixels import Pixels
 from lightning_plants.datamodules.shapes import instance_map, semantic_map
 
@@ -56,12 +59,15 @@ class BatchLoader:
     Args:
         samples: One split.
         pixels: Their images, and the device that batches are made on.
-        batch_size: Images in a batch.
-        task: `segment` and `semantic` add their masks to the targets.
+        batch_size: Images in one rank's batch.
+        task: `classify`, `segment` and `semantic` add their truth to the targets.
         seed: Gives the seed of the epoch at hand, on which alone order and augmentation depend.
             The last batch is then filled from the first, so that every step has the same shape.
             Without it, each image comes once, in order.
         augment: Changes a batch before it is normalised.
+        num_classes: For `classify`.
+        rank: Whose share of the batches to yield. In order, a rank's last may be None.
+        weights: How often to draw each image, where not equally.
     """
 
     def __init__(
@@ -72,22 +78,36 @@ class BatchLoader:
         task: str | None = None,
         seed: Callable[[], Sequence[int]] | None = None,
         augment: Callable[[Batch, torch.Generator], Batch] | None = None,
+        *,
+        num_classes: int = 0,
+        rank: Rank = ALONE,
+        weights: np.ndarray | None = None,
     ) -> None:
         self.samples, self.pixels, self.seed, self.augment = samples, pixels, seed, augment
-        self.batch_size, self.task = min(batch_size, len(samples)), task
+        self.task, self.num_classes, self.rank, self.weights = task, num_classes, rank, weights
+        self.batch_size = min(batch_size, math.ceil(len(samples) / (rank.of if seed else 1)))
 
     def __len__(self) -> int:
-        return math.ceil(len(self.samples) / self.batch_size)
+        return math.ceil(len(self.samples) / (self.batch_size * self.rank.of))
 
-    def __iter__(self) -> Iterator[Batch]:
-        rng = np.random.default_rng(self.seed() if self.seed else 0)
-        order = np.arange(len(self.samples))
+    def places(self) -> np.ndarray:
+        """Where this rank's images stand in `samples`, when they come in order."""
+        return np.concatenate(in_order(len(self.samples), self.batch_size, self.rank))
+
+    def __iter__(self) -> Iterator[Any]:
+        seed, count = self.seed() if self.seed else (0,), len(self.samples)
+        steps = in_order(count, self.batch_size, self.rank)
         if self.seed:
-            order = np.resize(rng.permutation(order), len(self) * self.batch_size)
-        batches = np.split(order, range(self.batch_size, len(order), self.batch_size))
+            shared = np.random.default_rng(seed)
+            steps = shuffled(count, self.batch_size, self.rank, shared, self.weights)
+        filled = [indices for indices in steps if len(indices)]
+        yield from self._batches(filled, np.random.default_rng([*seed, 1, self.rank.number]))
+        yield from [None] * (len(steps) - len(filled))
+
+    def _batches(self, steps: list[np.ndarray], rng: np.random.Generator) -> Iterator[Batch]:
         generator = torch.Generator(self.pixels.device)
         # The thread never touches CUDA: a call from it would break a graph's capture.
-        for arrays in map_ahead(self._gather, batches, threads=1):
+        for arrays in map_ahead(self._gather, steps, threads=1):
             fields = {name: self._to_device(array) for name, array in arrays.items()}
             images, sizes = self.pixels.images(fields.pop("images")), fields.pop("sizes")
             batch = Batch(images, Targets(**fields), sizes)
@@ -99,13 +119,20 @@ class BatchLoader:
         samples = [self.samples[index] for index in indices]
         preprocessing = self.pixels.preprocessing
         sizes = np.array([preprocessing.fitted(sample.size) for sample in samples], np.float32)
+        sizes = sizes.clip(max=preprocessing.canvas_size)
         arrays = dict(zip(Targets._fields, pad_targets(samples, preprocessing), strict=False))
-        if self.task == "segment":
+        if self.task == "classify":
+            arrays["classes"] = self._classes(samples)
+        elif self.task == "segment":
             instances = pad_masks(samples, preprocessing, instance_map, 0)
             arrays["instances"] = instances.astype(np.int64)
         elif self.task == "semantic":
             arrays["semantic"] = pad_masks(samples, preprocessing, semantic_map, IGNORE)
         return {"images": self.pixels.fetch(samples), "sizes": sizes, **arrays}
+
+    def _classes(self, samples: Sequence[Sample]) -> np.ndarray:
+        labels = np.array([sample.label for sample in samples])
+        return (labels[:, None] == np.arange(self.num_classes)).astype(np.float32)
 
     def _to_device(self, array: np.ndarray) -> Tensor:
         tensor, device = torch.from_numpy(array), self.pixels.device

@@ -9,18 +9,23 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
 
+from lightning_plants.core.distributed import gathered, own_rank
 from lightning_plants.core.errors import require
 from lightning_plants.core.images import UnreadableImage
 from lightning_plants.core.preprocessing import Preprocessing
-from lightning_plants.core.samples import Dataset, Sample
+from lightning_plants.core.samples import PRETRAIN, Dataset, Sample
 from lightning_plants.datamodules.augment.pipeline import Augment
+from lightning_plants.datamodules.feature_loader import FeatureLoader, Views
 from lightning_plants.datamodules.loader import BatchLoader
 from lightning_plants.datamodules.options import Options
+from lightning_plants.datamodules.order import balancing_weights
 from lightning_plants.datamodules.pixels import Pixels, Place
+from lightning_plants.datamodules.pretraining import open_folder
 from lightning_plants.datamodules.reading import Reading
 from lightning_plants.datamodules.synthetic.sample import sample_folder
 
 MAX_IMAGE_SIZE = 4096
+_CROP = 224 / 256
 
 
 class PlantData(LightningDataModule):
@@ -29,10 +34,11 @@ class PlantData(LightningDataModule):
     Args:
         root: The folder, as the labelling tool saved it. Without one, the synthetic sample.
         image_size: The side of the square that photos are letterboxed into.
-        batch_size: Images in a step.
+        batch_size: Images in a step, on each device.
         augment: Names of the augmentations for training.
         augment_chances: The share of images that an augmentation applies to; a half if not given.
-        resize: letterbox keeps a photo's shape; stretch fills the square.
+        resize: letterbox keeps a photo's shape; stretch fills the square; crop, for whole-image
+            tasks, takes the middle 7/8 of its short side.
         enhancer: unsharp, laplace, sobel, high_boost or hsv_v. It is saved with the model.
         format: The label format, where the folder holds several.
         group_by: A regex whose match in an image's path names its group; none for no name groups.
@@ -46,6 +52,7 @@ class PlantData(LightningDataModule):
         cache: Where decoded images are kept: auto, device, disk or none.
         cache_gb: The size that the disk caches of all runs stay under.
         sample_scenes: Training scenes in the synthetic sample.
+        balance: Whether to show every class equally often in training.
     """
 
     def __init__(
@@ -55,7 +62,7 @@ class PlantData(LightningDataModule):
         batch_size: int = 32,
         augment: list[str] | None = None,
         augment_chances: dict[str, float] | None = None,
-        resize: Literal["letterbox", "stretch"] | None = None,
+        resize: Literal["letterbox", "stretch", "crop"] | None = None,
         enhancer: str | None = None,
         format: str | None = None,
         group_by: str | None = None,
@@ -69,6 +76,7 @@ class PlantData(LightningDataModule):
         cache: Place = "auto",
         cache_gb: float = 50.0,
         sample_scenes: int = 1024,
+        balance: bool = False,
     ) -> None:
         super().__init__()
         require(
@@ -79,8 +87,12 @@ class PlantData(LightningDataModule):
         require(sample_scenes > 0, f"--data.sample_scenes is {sample_scenes}. Give at least 1.")
         require(root != "", "--data.root is empty. Give a folder, or leave it out for the sample.")
         self.root, self.batch_size = root, batch_size
-        self.preprocessing = Preprocessing(image_size, resize == "stretch", enhancer)
-        self.augment = Augment(augment or (), augment_chances)
+        self.preprocessing = Preprocessing(
+            image_size, resize == "stretch", enhancer, crop=_CROP if resize == "crop" else None
+        )
+        self.augment = Augment(augment or (), augment_chances, image_size)
+        self.balance = balance
+        self.features: dict[str, Views] = {}  # by split, where a probe has no need of images
         self.cache, self.cache_gb, self.sample_scenes = cache, cache_gb, sample_scenes
         self.options = Options(
             format=format,
@@ -96,12 +108,18 @@ class PlantData(LightningDataModule):
 
     def set_task(self, task: str) -> None:
         """Say what the labels are needed for, before the folder is read."""
+        require(
+            not self.preprocessing.crop or task in ("classify", PRETRAIN),
+            "--data.resize crop would cut labelled objects off. Use letterbox or stretch.",
+        )
         self.options = dataclasses.replace(self.options, task=task)
 
     @cached_property
     def reading(self) -> Reading:
         """The labels, read but not yet split. No image has been decoded for this."""
-        return Reading(self.root or sample_folder(self.sample_scenes), self.options)
+        return open_folder(
+            self.root or sample_folder(self.sample_scenes, self.options.task), self.options
+        )
 
     @cached_property
     def pixels(self) -> Pixels:
@@ -124,22 +142,34 @@ class PlantData(LightningDataModule):
         _ = self.pixels
         return self.reading.finish()
 
-    def loader(self, split: str, device: torch.device) -> BatchLoader:
-        """Every image of a split once, in order and unchanged."""
-        samples = self.dataset.subset(split)
-        return BatchLoader(samples, self.pixels.to(device), self.batch_size, self.dataset.task)
+    def loader(self, split: str, device: torch.device, **training: Any) -> BatchLoader:
+        """This rank's share of a split: each image once and unchanged, unless it is `training`."""
+        dataset = self.dataset
+        return BatchLoader(
+            dataset.subset(split),
+            self.pixels.to(device),
+            self.batch_size,
+            dataset.task,
+            num_classes=len(dataset.class_names),
+            rank=own_rank(),
+            **training,
+        )
 
     def train_dataloader(self) -> BatchLoader:
-        samples, pixels = self.dataset.subset("train"), self.pixels.to(self._device)
-        run_seed = torch.initial_seed()
+        run_seed = gathered(torch.initial_seed())[0]  # all ranks cut up the same order
 
         def seed() -> tuple[int, int]:
             return run_seed, self.trainer.current_epoch if self.trainer else 0
 
-        return BatchLoader(samples, pixels, self.batch_size, self.dataset.task, seed, self.augment)
+        weights = balancing_weights(self.dataset.subset("train")) if self.balance else None
+        return self._stepped("train", seed=seed, augment=self.augment, weights=weights)
 
     def val_dataloader(self) -> BatchLoader:
-        return self.loader("val", self._device)
+        return self._stepped("val")
+
+    def _stepped(self, split: str, **training: Any) -> BatchLoader:
+        loader = self.loader(split, self._device, **training)
+        return FeatureLoader(loader, self.features[split]) if self.features else loader
 
     def transfer_batch_to_device(
         self, batch: Any, device: torch.device, dataloader_idx: int

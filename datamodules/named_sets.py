@@ -10,6 +10,7 @@ from lightning_plants.core.errors import UserError, require
 from lightning_plants.core.registry import register_dataset
 from lightning_plants.core.samples import EXCLUDED
 from lightning_plants.datamodules.module import PlantData
+from lightning_plants.datamodules.pretraining import open_folder
 from lightning_plants.datamodules.reading import Reading
 
 _OXFORD_17 = "https://www.robots.ox.ac.uk/~vgg/data/flowers/17"
@@ -55,7 +56,7 @@ class NamedData(PlantData):
                     f"{type(self).__name__} cannot be downloaded ({error}). "
                     f"Connect and run again, or put a copy in {root}."
                 ) from error
-        return Reading(root, self.options)
+        return open_folder(root, self.options)
 
 
 @register_dataset("oxford102")

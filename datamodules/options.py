@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields
 
 from lightning_plants.core.errors import require, unknown_name
-from lightning_plants.core.samples import TASKS
+from lightning_plants.core.samples import PRETRAIN, TASKS
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Options:
     )
 
     def __post_init__(self) -> None:
-        if self.task not in (None, *TASKS):
+        if self.task not in (None, PRETRAIN, *TASKS):
             raise unknown_name("task", str(self.task), TASKS)
         if self.mask_foreground not in ("white", "black"):
             raise unknown_name("--data.mask_foreground", self.mask_foreground, ("white", "black"))

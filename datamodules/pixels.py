@@ -43,11 +43,11 @@ class Pixels:
         self._resident: Tensor | None = None
         self._cached: np.ndarray | None = None
         if place != "none":
-            side, decode = preprocessing.image_size, first_decode or self._decode
+            side, decode = preprocessing.canvas_size, first_decode or self._decode
             self._cached = cached_rows(
                 [
                     str(samples[0].root),
-                    preprocessing.stretch,
+                    (preprocessing.stretch, preprocessing.crop),
                     [(sample.name, sample.stamp) for sample in samples],
                 ],
                 (len(samples), side, side, 3),

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lightning_plants.core.boxes import complete_iou, from_centres, suppress
+from lightning_plants.core.losses import LossTerms, Ratio
 from lightning_plants.core.registry import register_head
 from lightning_plants.core.structures import Detections, Features, FeatureSpec, Targets
 from lightning_plants.heads.anchors import MAX_RATIO, assign, kmeans_anchors
@@ -84,7 +85,7 @@ class YoloHead(nn.Module):
         joined = torch.cat(logits, 1)
         return torch.cat(boxes, 1), joined[..., 0], joined[..., 1:]
 
-    def loss(self, features: Features, targets: Targets) -> dict[str, Tensor]:
+    def loss(self, features: Features, targets: Targets) -> LossTerms:
         """Box and class losses on assigned anchors, and objectness on all, aimed at the CIoU."""
         pred_boxes, objectness, class_logits = self(features)
         grids = [level.shape[2:] for level in features.maps]
@@ -99,11 +100,12 @@ class YoloHead(nn.Module):
         by_anchor = _bce(objectness, ciou.detach().clamp(min=0) * positive)
         # Sums for each assigned anchor, so that their balance does not depend on how dense the
         # objects are. A batch with none is weighed as if it held a small one.
-        count = positive.sum().clamp(min=3 * ANCHORS_PER_CELL)
+        least = 3 * ANCHORS_PER_CELL
+        count = positive.sum() / least
         return {
-            "box": self.box_weight * ((1 - ciou) * positive).sum() / count,
-            "objectness": self.objectness_weight * by_anchor.sum() / count,
-            "class": self.class_weight * (by_class * positive).sum() / count,
+            "box": Ratio(self.box_weight / least * ((1 - ciou) * positive).sum(), count),
+            "objectness": Ratio(self.objectness_weight / least * by_anchor.sum(), count),
+            "class": Ratio(self.class_weight / least * (by_class * positive).sum(), count),
         }
 
     def predict(self, features: Features, threshold: float = 0.001) -> list[Detections]:

@@ -19,16 +19,20 @@ if TYPE_CHECKING:
     from lightning_plants.inference.predictor import load as load
     from lightning_plants.model_file import save_model as save_model
     from lightning_plants.models import create_backbone as create_backbone
+    from lightning_plants.tasks import Classifier as Classifier
     from lightning_plants.tasks import Detector as Detector
+    from lightning_plants.tasks import MaskedAutoencoder as MaskedAutoencoder
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that `lightning --help` does not wait for torch.
 _HOMES = {
+    "Classifier": "tasks",
     "Detections": "core.structures",
     "Detector": "tasks",
     "FeatureSpec": "core.structures",
     "Features": "core.structures",
+    "MaskedAutoencoder": "tasks",
     "NamedData": "datamodules.named_sets",
     "PlantData": "datamodules.module",
     "Targets": "core.structures",

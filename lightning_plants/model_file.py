@@ -1,16 +1,19 @@
 """`model.safetensors`: weights and a JSON description. Loading one runs no code."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, replace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
+from torch import Tensor
 
 from lightning_plants import __version__
+from lightning_plants.autoencoder import Autoencoder
 from lightning_plants.core.errors import UserError
 from lightning_plants.core.files import atomic
 from lightning_plants.core.preprocessing import Preprocessing
@@ -18,7 +21,7 @@ from lightning_plants.core.registry import REGISTRIES, is_import_path
 from lightning_plants.models import Architecture, Model
 
 FILE_NAME = "model.safetensors"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 has no `task` and no `crop`: it holds a detector
 _KEY = "lightning_plants"
 
 
@@ -27,6 +30,7 @@ def save_model(model: Model, path: Path | str) -> None:
     description = {
         "format_version": FORMAT_VERSION,
         "written_by": __version__,
+        "task": model.task,
         "architecture": asdict(model.architecture),
         "class_names": model.class_names,
         "preprocessing": asdict(model.preprocessing),
@@ -46,6 +50,72 @@ def model_path(source: Path | str) -> Path:
     return path
 
 
+@contextmanager
+def _refusing_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError, AttributeError) as error:
+        raise UserError(
+            f"{path} is damaged, or is not a lightning_plants model ({error}). "
+            f"Give the {FILE_NAME} that `lightning fit` wrote."
+        ) from error
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """What a model file says of itself."""
+
+    path: Path
+    kind: type[Model]
+    architecture: Architecture
+    class_names: list[str]
+    preprocessing: Preprocessing
+    threshold: float
+
+    @classmethod
+    def read(cls, source: Path | str) -> "SavedModel":
+        """From a run folder or a model file. The weights are not read yet."""
+        path = model_path(source)
+        with _refusing_damage(path), safe_open(path, "pt") as file:
+            saved = json.loads((file.metadata() or {})[_KEY])
+            if saved["format_version"] > FORMAT_VERSION:
+                raise UserError(
+                    f"{path} was written by lightning_plants {saved['written_by']}, in a newer "
+                    f"format than {__version__} reads. Upgrade lightning_plants."
+                )
+            architecture = Architecture(**saved["architecture"])
+            if "pretrained" in architecture.backbone_options:
+                raise ValueError("it asks for other weights")
+            settings: dict[str, Any] = {
+                k: tuple(v) if type(v) is list else v for k, v in saved["preprocessing"].items()
+            }
+            return cls(
+                path,
+                Autoencoder if saved.get("task") == "pretrain" else Model,
+                architecture,
+                saved["class_names"],
+                Preprocessing(**settings),
+                saved["threshold"],
+            )
+
+    def tensors(self) -> dict[str, Tensor]:
+        with _refusing_damage(self.path):
+            return load_file(self.path)
+
+    def trusted_name(self, kind: str) -> Any:
+        """The name of its backbone, neck or head. Only the caller may name code to import."""
+        name = getattr(self.architecture, kind)
+        registry = self.kind.heads if kind == "head" else REGISTRIES[kind]
+        with _refusing_damage(self.path):
+            if name and (is_import_path(name) or not ("/" in name or name in registry.names())):
+                raise UserError(
+                    f"{self.path} uses the {kind} '{name}', which is not installed, and a model "
+                    f"file never imports code. Name it with --model.{kind} module:factory, or in "
+                    f"Python with lp.load(path, {kind}='module:factory')."
+                )
+        return name
+
+
 def load_model(source: Path | str, own_parts: Mapping[str, str | None] | None = None) -> Model:
     """Rebuild a saved model on the CPU, in eval mode.
 
@@ -53,54 +123,20 @@ def load_model(source: Path | str, own_parts: Mapping[str, str | None] | None = 
         source: A run folder or a model file.
         own_parts: `module:factory` by kind (backbone, neck, head), for parts that are the user's.
     """
-    path = model_path(source)
+    saved = SavedModel.read(source)
+    names: dict[str, Any] = {
+        kind: (own_parts or {}).get(kind) or saved.trusted_name(kind) for kind in REGISTRIES
+    }
+    architecture = replace(saved.architecture, **names)
+    with _refusing_damage(saved.path), torch.random.fork_rng(devices=[]):
+        model = saved.kind(
+            architecture, saved.class_names, saved.preprocessing, threshold=saved.threshold
+        )
     try:
-        with safe_open(path, "pt") as file:
-            saved = json.loads((file.metadata() or {})[_KEY])
-            if saved["format_version"] > FORMAT_VERSION:
-                raise UserError(
-                    f"{path} was written by lightning_plants {saved['written_by']}, in a newer "
-                    f"format than {__version__} reads. Upgrade lightning_plants."
-                )
-            state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        architecture = _trusted(Architecture(**saved["architecture"]), own_parts or {}, path)
-        settings: dict[str, Any] = {
-            k: tuple(v) if type(v) is list else v for k, v in saved["preprocessing"].items()
-        }
-        with torch.random.fork_rng(devices=[]):
-            model = Model(
-                architecture,
-                saved["class_names"],
-                Preprocessing(**settings),
-                threshold=saved["threshold"],
-            )
-    except (SafetensorError, OSError, KeyError, TypeError, ValueError, AttributeError) as error:
-        raise UserError(
-            f"{path} is damaged, or is not a lightning_plants model ({error}). "
-            f"Give the {FILE_NAME} that `lightning fit` wrote."
-        ) from error
-    try:
-        model.load_state_dict(state)
+        model.load_state_dict(saved.tensors())
     except RuntimeError as error:
         raise UserError(
-            f"The weights in {path} do not fit '{architecture.backbone}' with "
+            f"The weights in {saved.path} do not fit '{architecture.backbone}' with "
             f"'{architecture.head}'. Use the parts that it was trained with. {str(error)[:300]}"
         ) from error
     return model.eval()
-
-
-def _trusted(saved: Architecture, own_parts: Mapping[str, str | None], path: Path) -> Architecture:
-    """Only the caller may name code to import or weights to fetch; a file may not."""
-    if "pretrained" in saved.backbone_options:
-        raise ValueError("it asks for other weights")
-    for kind, registry in REGISTRIES.items():
-        name = getattr(saved, kind)
-        if own_parts.get(kind):
-            saved = replace(saved, **{kind: own_parts[kind]})  # type: ignore[arg-type]
-        elif name and (is_import_path(name) or not ("/" in name or name in registry.names())):
-            raise UserError(
-                f"{path} uses the {kind} '{name}', which is not installed, and a model file never "
-                f"imports code. Name it with --model.{kind} module:factory, or in Python with "
-                f"lp.load(path, {kind}='module:factory')."
-            )
-    return saved

@@ -6,10 +6,11 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from lightning_plants.core.errors import UserError
+from lightning_plants.core.errors import UserError, require
+from lightning_plants.core.losses import LossTerms, divided
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.registry import BACKBONES, HEADS, NECKS
-from lightning_plants.core.structures import Detections, Features, FeatureSpec, Targets
+from lightning_plants.core.structures import Features, FeatureSpec, Targets
 from lightning_plants.heads.simple_pyramid import SimplePyramid
 
 
@@ -38,7 +39,8 @@ def create_backbone(
     Args:
         name: A registered name, `timm/<name>` or `module:factory`.
         image_size: The size that it will mostly see.
-        strides: The levels that are needed, so that no others are built; None for all.
+        strides: The levels that are needed, so that no others are built; None for all, and an
+            empty tuple where only the pooled features are read.
         pretrained: Whether to load its published weights, or a folder that holds weights.
         options: Arguments of its factory.
     """
@@ -53,6 +55,11 @@ def create_backbone(
     return backbone
 
 
+def task_of(head: Any) -> str:
+    """What a head or its factory is for: detect, classify, segment, semantic or pretrain."""
+    return getattr(head, "task", "detect")
+
+
 class Encoder(nn.Module):
     """Images to the features that a head reads: backbone, pyramid where needed, and neck."""
 
@@ -60,11 +67,14 @@ class Encoder(nn.Module):
         self, backbone: Any, strides: Sequence[int], neck: str | None, options: dict[str, Any]
     ) -> None:
         super().__init__()
-        self.backbone = backbone
+        self.backbone, self._reads_maps = backbone, bool(strides)
         specs = [FeatureSpec(*spec) for spec in backbone.feature_specs]
         level_of = {spec.stride: level for level, spec in enumerate(specs)}
         self.pyramid: SimplePyramid | None = None
-        if level_of.keys() >= set(strides):
+        if not strides:  # the head reads the pooled features
+            self.levels = [len(specs) - 1]
+            specs = [specs[-1]._replace(channels=getattr(backbone, "pooled_width", specs[-1][0]))]
+        elif level_of.keys() >= set(strides):
             self.levels = [level_of[stride] for stride in strides]
             specs = [specs[level] for level in self.levels]
         else:
@@ -72,11 +82,12 @@ class Encoder(nn.Module):
             specs = list(self.pyramid.feature_specs)
         self.neck = NECKS.create(neck, options, feature_specs=specs) if neck else None
         self.feature_specs = tuple(specs if self.neck is None else self.neck.feature_specs)
-        self.size_multiple = max(backbone.size_multiple, *strides)
+        self.size_multiple = max([backbone.size_multiple, *strides])
 
     def forward(self, images: Tensor) -> Features:
         features: Features = self.backbone(images)
-        self._check(features, images)
+        if self._reads_maps:
+            self._check(features, images)
         if self.pyramid is None:
             maps = tuple(features.maps[level] for level in self.levels)
         else:
@@ -108,6 +119,8 @@ class Model(nn.Module):
         threshold: The score from which a detection counts, unless the caller gives one.
     """
 
+    heads = HEADS
+
     def __init__(
         self,
         architecture: Architecture,
@@ -117,7 +130,7 @@ class Model(nn.Module):
         threshold: float = 0.25,
     ) -> None:
         super().__init__()
-        head = HEADS.find(architecture.head)
+        head = self.heads.find(architecture.head)
         if not hasattr(head, "strides"):
             raise UserError(
                 f"The head '{architecture.head}' does not state the `strides` that it needs. "
@@ -127,6 +140,11 @@ class Model(nn.Module):
         neck = architecture.neck or getattr(head, "default_neck", None)
         if neck:
             NECKS.find(neck)  # a misspelt name should not wait for a download
+            require(
+                bool(strides),
+                f"The head '{architecture.head}' reads no maps, so it takes no neck. "
+                "Leave out --model.neck.",
+            )
         size = preprocessing.image_size
         backbone = create_backbone(
             architecture.backbone,
@@ -142,7 +160,7 @@ class Model(nn.Module):
                 f"'{architecture.backbone}' needs an image size that is a multiple of {multiple}, "
                 f"not {size}. Use --data.image_size {below} or {below + multiple}."
             )
-        self.head = HEADS.create(
+        self.head = self.heads.create(
             architecture.head,
             architecture.head_options,
             feature_specs=self.encoder.feature_specs,
@@ -152,16 +170,21 @@ class Model(nn.Module):
             architecture,
             backbone=BACKBONES.portable_name(architecture.backbone),
             neck=NECKS.portable_name(neck) if neck else None,
-            head=HEADS.portable_name(architecture.head),
+            head=self.heads.portable_name(architecture.head),
         )
+        self.task = task_of(head)
         self.class_names = list(class_names)
         self.preprocessing = preprocessing
         self.threshold = threshold
 
-    def loss(self, images: Tensor, targets: Targets) -> dict[str, Tensor]:
-        """Named, weighted losses of normalised (B, 3, H, W) images."""
+    def loss_terms(self, images: Tensor, targets: Targets) -> LossTerms:
+        """The losses as the head gives them."""
         return self.head.loss(self.encoder(images), targets)
 
-    def predict(self, images: Tensor, threshold: float = 0.001) -> list[Detections]:
-        """The objects in normalised (B, 3, H, W) images, in those images' pixels."""
+    def loss(self, images: Tensor, targets: Targets) -> dict[str, Tensor]:
+        """Named, weighted losses of normalised (B, 3, H, W) images."""
+        return divided(self.loss_terms(images, targets))
+
+    def predict(self, images: Tensor, threshold: float = 0.001) -> list[Any]:
+        """What the head finds in each of the normalised (B, 3, H, W) images, in their pixels."""
         return self.head.predict(self.encoder(images), threshold)

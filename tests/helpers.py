@@ -1,5 +1,7 @@
 """Small builders that many tests share."""
 
+import itertools
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -38,6 +40,10 @@ QUICK = [
 
 def small_model(classes=3, size=64, architecture=SMALL):
     return Model(architecture, [f"c{i}" for i in range(classes)], Preprocessing(size))
+
+
+def count(module):
+    return sum(parameter.numel() for parameter in module.parameters())
 
 
 def random_boxes(*shape, size=64):
@@ -80,6 +86,19 @@ def yolo_folder(root, counts=(("train", 6), ("val", 3)), names="[weed, crop]"):
     splits = "".join(f"{split}: images/{split}\n" for split, _ in counts if split)
     write(root / "data.yaml", f"{splits}names: {names}\n")
     return root
+
+
+def class_folders(root, each, names=("fern", "moss", "rush"), first_seed=0):
+    """Photos called plant<n>_<letter>, three to a plant."""
+    for seed, (name, index) in enumerate(itertools.product(names, range(each)), first_seed):
+        write(root / name / f"plant{index // 3}_{'abc'[index % 3]}.jpg", noise(seed))
+    return root
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
 
 
 def python(*args, **options):

@@ -4,12 +4,8 @@ import pytest
 import torch
 
 import lightning_plants as lp
-from helpers import SMALL, random_targets, small_model
+from helpers import SMALL, count, random_targets, small_model
 from lightning_plants.models import Architecture
-
-
-def count(module):
-    return sum(parameter.numel() for parameter in module.parameters())
 
 
 @pytest.mark.parametrize(

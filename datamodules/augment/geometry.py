@@ -1,4 +1,4 @@
-"""Flip, crop, shear, rotation and Mosaic, in one resampling.
+"""Flip, crops, shear, rotation and Mosaic, in one resampling.
 
 Each output image has T tiles: one, or four with Mosaic. A tile is a rectangle of the output that
 shows one image of the batch through an affine map. Shape letters: B images, T tiles, M slots.
@@ -16,13 +16,14 @@ from lightning_plants.core.samples import IGNORE
 from lightning_plants.core.structures import Batch, Targets
 from lightning_plants.datamodules.augment.dice import Dice
 
-NAMES = ("flip", "crop", "shear", "rotation", "mosaic")
+NAMES = ("flip", "crop", "resized_crop", "shear", "rotation", "mosaic")
 MIN_VISIBLE = 0.3  # of a box's area; with less in sight its object is dropped
 _MOSAIC_ZOOM = (0.7, 1.0)
 
 
-def warp(batch: Batch, dice: Dice) -> Batch:
-    count, side = len(batch.images), batch.images.shape[-1]
+def warp(batch: Batch, dice: Dice, side: int) -> Batch:
+    """Images of `side` pixels. Of a larger canvas they show the middle, unless cropped."""
+    count, canvas = len(batch.images), batch.images.shape[-1]
     tiles = 4 if dice.uses("mosaic") else 1
     mosaic = dice.applies("mosaic", count, 1)
     # Partners are the next images of the batch, which is shuffled: nothing more is fetched.
@@ -38,17 +39,26 @@ def warp(batch: Batch, dice: Dice) -> Batch:
     cropped = dice.applies("crop", count, tiles)
     zoom = torch.where(cropped, dice.uniform(0.6, 1, count, tiles).rsqrt(), 1)
     zoom = zoom * torch.where(mosaic, dice.uniform(*_MOSAIC_ZOOM, count, tiles), 1)
+    zoom = zoom[..., None].expand(-1, -1, 2)
+    if dice.uses("resized_crop"):
+        resized = dice.applies("resized_crop", count, tiles)
+        zoom = zoom * torch.where(
+            resized[..., None], side / canvas / _window(dice, count, tiles), 1
+        )
+        cropped = cropped | resized
     linear, inverse = _linear_maps(dice, zoom)
     # A photo slides as far as it still covers its tile or, if it is smaller, stays inside it.
-    shown = photo * zoom[..., None]
-    slide = dice.uniform(0, 1, count, tiles, 2) * (cropped | mosaic)[..., None]
+    shown = photo * zoom
+    slide = dice.uniform(0, 1, count, tiles, 2).where(
+        (cropped | mosaic)[..., None], (canvas > side) / 2
+    )
     middle = low + shown / 2 + slide * (high - low - shown)
     shift = middle - _apply(linear, photo / 2)
 
     axis = torch.arange(side, device=dice.device)
     tile_at = (axis >= meet[..., :1]).long() + 2 * (axis[:, None] >= meet[..., 1:]).long()
-    grid = _sampling_grid(inverse, -_apply(inverse, shift), sources, tile_at)
-    images = _resample(batch.images.float() - PAD, grid, "bilinear") + PAD
+    grid = _sampling_grid(inverse, -_apply(inverse, shift), sources, tile_at, canvas)
+    images = _resample(batch.images - PAD, grid, "bilinear").add_(PAD)
 
     boxes, labels, valid = (field[sources] for field in batch.targets[:3])
     linear, shift, low, high = (x[:, :, None] for x in (linear, shift, low, high))
@@ -63,6 +73,9 @@ def warp(batch: Batch, dice: Dice) -> Batch:
     if (semantic := batch.targets.semantic) is not None:
         classes = _resample(semantic[:, None].float() - IGNORE, grid, "nearest")[:, 0] + IGNORE
         targets = targets._replace(semantic=classes.byte())
+    if (shares := batch.targets.classes) is not None:
+        in_tile = (high - low).prod(-1) / side**2
+        targets = targets._replace(classes=(shares[sources] * in_tile).sum(1))
     return Batch(images, targets, torch.full_like(batch.sizes, side))
 
 
@@ -72,16 +85,23 @@ def without_dropped(instances: Tensor, valid: Tensor) -> Tensor:
     return instances * kept.view_as(instances)
 
 
+def _window(dice: Dice, *shape: int) -> Tensor:
+    """(..., 2) shares of the width and height: 20 to 100% of the area, from 3:4 to 4:3."""
+    aspect = dice.uniform(-1, 1, *shape).mul(math.log(4 / 3)).exp()
+    squares = torch.stack([aspect, 1 / aspect], -1) * dice.uniform(0.2, 1, *shape, 1)
+    return squares.sqrt().clamp(max=1)
+
+
 def _linear_maps(dice: Dice, zoom: Tensor) -> tuple[Tensor, Tensor]:
-    """(B, T, 2, 2) flip, then shear, then rotation and zoom; and the inverse."""
-    shape = zoom.shape
+    """(B, T, 2, 2) zoom by (B, T, 2), flip, shear, then rotation; and the inverse."""
+    shape = zoom.shape[:2]
     flip = torch.where(dice.applies("flip", *shape), -1.0, 1.0)
     sheared = dice.applies("shear", *shape)
     shear_x, shear_y = (dice.uniform(-1, 1, 2, *shape) * math.radians(10) * sheared).tan()
     angle = dice.amount("rotation", -15, 15, 0, *shape).deg2rad()
-    cos, sin = angle.cos() * zoom, angle.sin() * zoom
-    a, b = (cos - sin * shear_y) * flip, cos * shear_x - sin
-    c, d = (sin + cos * shear_y) * flip, sin * shear_x + cos
+    cos, sin, across, down = angle.cos(), angle.sin(), zoom[..., 0] * flip, zoom[..., 1]
+    a, b = (cos - sin * shear_y) * across, (cos * shear_x - sin) * down
+    c, d = (sin + cos * shear_y) * across, (sin * shear_x + cos) * down
     inverse = torch.stack([d, -b, -c, a], -1) / (a * d - b * c)[..., None]
     return torch.stack([a, b, c, d], -1).unflatten(-1, (2, 2)), inverse.unflatten(-1, (2, 2))
 
@@ -90,18 +110,23 @@ def _apply(matrices: Tensor, points: Tensor) -> Tensor:
     return (matrices * points[..., None, :]).sum(-1)  # no matmul, which TF32 would round
 
 
-def _sampling_grid(inverse: Tensor, offset: Tensor, sources: Tensor, tile_at: Tensor) -> Tensor:
+def _sampling_grid(
+    inverse: Tensor, offset: Tensor, sources: Tensor, tile_at: Tensor, canvas: int
+) -> Tensor:
     """(B, S, S, 2): where each output pixel lies on the strip that `_resample` reads."""
     count, side = tile_at.shape[:2]
-    pitch = side + 2
+    pitch = canvas + 2
     terms = torch.cat([inverse.flatten(2), offset, sources[..., None] * pitch + 1.0], -1)
     a, b, c, d, x0, y0, top = (
-        term.gather(1, tile_at.flatten(1)).view_as(tile_at) for term in terms.unbind(-1)
+        term[..., None]
+        if term.shape[1] == 1
+        else term.gather(1, tile_at.flatten(1)).view_as(tile_at)
+        for term in terms.unbind(-1)
     )
     axis = torch.arange(side, device=tile_at.device) + 0.5
     x = a * axis + b * axis[:, None] + x0
-    y = (c * axis + d * axis[:, None] + y0).clamp(-0.5, side + 0.5) + top
-    return torch.stack([x * (2 / side) - 1, y * (2 / (count * pitch)) - 1], -1)
+    y = (c * axis + d * axis[:, None] + y0).clamp(-0.5, canvas + 0.5) + top
+    return torch.stack([x * (2 / canvas) - 1, y * (2 / (count * pitch)) - 1], -1)
 
 
 def _resample(maps: Tensor, grid: Tensor, mode: str) -> Tensor:

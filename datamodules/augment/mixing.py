@@ -29,7 +29,9 @@ def mixup(batch: Batch, dice: Dice) -> Batch:
     if own.semantic is not None and other.semantic is not None:
         has_plant = (other.semantic != 0) & (other.semantic != IGNORE)
         takes_class = applies & has_plant & ((own.semantic == 0) | (own.semantic == IGNORE))
-    return batch._replace(images=images, targets=_join(own, other, takes_instance, takes_class))
+    return batch._replace(
+        images=images, targets=_join(own, other, takes_instance, takes_class, share[:, 0])
+    )
 
 
 def cutmix(batch: Batch, dice: Dice) -> Batch:
@@ -49,7 +51,8 @@ def cutmix(batch: Batch, dice: Dice) -> Batch:
     hidden = own.boxes.clamp(low, high)
     in_sight = areas(hidden) < (1 - MIN_VISIBLE) * areas(own.boxes)
     own = own._replace(boxes=_trimmed(own.boxes, hidden), valid=own.valid & in_sight)
-    return batch._replace(images=images, targets=_join(own, other, pasted, pasted))
+    share = size.prod(1, keepdim=True) / side**2
+    return batch._replace(images=images, targets=_join(own, other, pasted, pasted, share))
 
 
 def _trimmed(boxes: Tensor, hidden: Tensor) -> Tensor:
@@ -63,7 +66,10 @@ def _previous(targets: Targets) -> Targets:
     return Targets(*(None if field is None else field.roll(1, 0) for field in targets))  # type: ignore[arg-type]
 
 
-def _join(own: Targets, other: Targets, takes_instance: Tensor, takes_class: Tensor) -> Targets:
+def _join(
+    own: Targets, other: Targets, takes_instance: Tensor, takes_class: Tensor, share: Tensor
+) -> Targets:
+    """The masks take the other's pixels where told, and an image's class a (B, 1) `share` of it."""
     joined = Targets(*(torch.cat(pair, 1) for pair in zip(own[:3], other[:3], strict=True)))
     if own.instances is not None and other.instances is not None:
         moved = other.instances + own.valid.shape[1] * (other.instances > 0)
@@ -71,4 +77,6 @@ def _join(own: Targets, other: Targets, takes_instance: Tensor, takes_class: Ten
         joined = joined._replace(instances=without_dropped(instances, joined.valid))
     if own.semantic is not None and other.semantic is not None:
         joined = joined._replace(semantic=torch.where(takes_class, other.semantic, own.semantic))
+    if own.classes is not None and other.classes is not None:
+        joined = joined._replace(classes=own.classes.lerp(other.classes, share))
     return joined

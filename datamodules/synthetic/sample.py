@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
+from PIL import Image
 
 from lightning_plants.core.errors import UserError
 from lightning_plants.core.files import cache_folder, write_text
-from lightning_plants.core.samples import SPLITS
+from lightning_plants.core.samples import PRETRAIN, SPLITS
 from lightning_plants.core.threads import map_ahead
 from lightning_plants.datamodules.synthetic.scenes import CLASS_NAMES, Scene, draw_scene
 
@@ -23,26 +24,41 @@ def write_labels(scene: Scene, path: Path) -> None:
     np.savetxt(path, rows, "%d %.6f %.6f %.6f %.6f")
 
 
-def sample_folder(train_scenes: int) -> Path:
-    """A YOLO folder of synthetic scenes, drawn on first use."""
-    root = cache_folder() / f"sample-{_VERSION}-{train_scenes}"
-    counts = train_scenes, HELD_OUT_SCENES, HELD_OUT_SCENES
+def _write_scene(root: Path, split: str, index: int) -> None:
+    scene, name = draw_scene((SPLITS.index(split), index)), f"{split}{index:05}"
+    _save(scene.image, root / split / f"{name}.jpg")
+    write_labels(scene, root / split / f"{name}.txt")
 
-    def write_scene(seed: tuple[int, int]) -> None:
-        scene, split = draw_scene(seed), SPLITS[seed[0]]
-        name = f"{split}{seed[1]:05}"
-        scene.image.save(root / split / f"{name}.jpg", quality=92, subsampling=0)
-        write_labels(scene, root / split / f"{name}.txt")
 
+def _write_close_up(root: Path, split: str, index: int) -> None:
+    species = index % len(CLASS_NAMES)
+    scene = draw_scene((SPLITS.index(split), index), species=species)
+    _save(scene.image, root / split / CLASS_NAMES[species] / f"{split}{index:05}.jpg")
+
+
+def _save(image: Image.Image, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path, quality=92, subsampling=0)
+
+
+def sample_folder(train_scenes: int, task: str | None = "detect") -> Path:
+    """Synthetic scenes as a YOLO folder, or close-ups in class folders, drawn on first use."""
+    is_close = task in ("classify", PRETRAIN)
+    root = cache_folder() / f"sample-{_VERSION}-{train_scenes}{'-close-ups' * is_close}"
+    write = _write_close_up if is_close else _write_scene
+    counts = zip(SPLITS, (train_scenes, HELD_OUT_SCENES, HELD_OUT_SCENES), strict=True)
+    whole = root.with_name(f"{root.name}.whole")
     try:
-        for split in SPLITS:
-            (root / split).mkdir(parents=True, exist_ok=True)
+        root.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{root}.lock"):
-            if not (root / "data.yaml").exists():  # written last, so it marks a whole folder
-                seeds = [(split, i) for split, count in enumerate(counts) for i in range(count)]
-                list(map_ahead(write_scene, seeds, "Drawing the sample"))
-                description = {"names": CLASS_NAMES, **{split: split for split in SPLITS}}
-                write_text(root / "data.yaml", json.dumps(description))
+            if not (whole.exists() and any(root.iterdir())):
+                whole.unlink(missing_ok=True)
+                scenes = [(split, index) for split, count in counts for index in range(count)]
+                list(map_ahead(lambda scene: write(root, *scene), scenes, "Drawing the sample"))
+                if not is_close:
+                    description = {"names": CLASS_NAMES, **{split: split for split in SPLITS}}
+                    write_text(root / "data.yaml", json.dumps(description))
+                whole.touch()
     except OSError as error:
         raise UserError(
             f"The sample cannot be written to {root} ({error.strerror}). "

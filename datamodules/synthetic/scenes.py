@@ -35,17 +35,18 @@ class Scene:
 
 
 def draw_scene(seed: int | Sequence[int], size: int = 128, species: int | None = None) -> Scene:
-    """Up to six plants among stones, straw and fallen leaves; all of one `species` if given."""
+    """Up to six plants among stones, straw and leaves; with a `species`, a close-up of one."""
     rng = np.random.default_rng(seed)
     side = size * _FINE
     picture, owners = _ground(rng, side), Image.new("L", (side, side))
     pen, owner_pen = ImageDraw.Draw(picture), ImageDraw.Draw(owners)
     _litter(rng, pen, side)
-    empty = species is None and rng.random() < _EMPTY_SHARE
-    places = _places(rng, 0 if empty else int(rng.integers(1, 7)))
-    labels = rng.integers(len(SPECIES), size=len(places))
-    if species is not None:
-        labels[:] = species
+    if species is None:
+        places = _places(rng, 0 if rng.random() < _EMPTY_SHARE else int(rng.integers(1, 7)))
+        labels = rng.integers(len(SPECIES), size=len(places))
+    else:
+        places = [(complex(*rng.uniform(0.4, 0.6, 2)), rng.uniform(0.3, 0.48))]
+        labels = np.array([species])
     for index, ((centre, radius), label) in enumerate(zip(places, labels, strict=True)):
         colour = foliage_colour(rng)
         for outline in SPECIES[CLASS_NAMES[label]](rng):

@@ -2,12 +2,17 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from lightning_plants.cli.devices import is_first_rank
 from lightning_plants.cli.main import Parser
 from lightning_plants.cli.recipes import read_recipe
 from lightning_plants.configs import shipped
-from lightning_plants.core.errors import UserError
+from lightning_plants.core.errors import require
 from lightning_plants.training.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from lightning_plants.cli.settings import Settings
 
 _COMMON = """\
 Any setting of the config can be given as an option, for example:
@@ -15,42 +20,59 @@ Any setting of the config can be given as an option, for example:
   --data.image_size N       --data.batch_size N
   --model.backbone NAME     --model.neck NAME     --model.head NAME
   --model.pretrained false  train from scratch; or give a folder of weights
+  --model.weights RUN       start from a run of your own, with its backbone
   --model.lr X              --trainer.max_epochs N     --seed_everything N
+  --trainer.devices N       train on N GPUs
   --print_config            show every setting, and do not train
 `lightning fit -c CONFIG --help` explains them all."""
 
 
-def main(args: list[str]) -> None:
+def config_parser(command: str, out: str | None) -> Parser:
+    """The arguments of a command that takes a config. `out` explains its --out, if it has one."""
     parser = Parser(
-        "fit", epilog=_COMMON, add_help=False, formatter_class=argparse.RawDescriptionHelpFormatter
+        command,
+        epilog=_COMMON,
+        add_help=False,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    names = ", ".join(shipped())
-    parser.add_argument(
-        "-c", "--config", action="append", default=[], help=f"a YAML file, or one of: {names}"
-    )
-    parser.add_argument("--out", type=Path, help="the run folder (default: runs/<config>-<n>)")
+    about = f"a YAML file, or one of: {', '.join(shipped())}"
+    parser.add_argument("-c", "--config", action="append", default=[], help=about)
+    if out:
+        parser.add_argument("--out", type=lambda text: Path(text).expanduser(), help=out)
     parser.add_argument("-h", "--help", action="store_true", help="show this help")
     parser.add_argument("--print_config", action="store_true", help=argparse.SUPPRESS)
-    own, overrides = parser.parse_known_args(args)
+    return parser
+
+
+def read_settings(
+    parser: Parser, own: argparse.Namespace, overrides: list[str]
+) -> "Settings | None":
+    """None where the user asked only to be shown the help or the settings."""
     if own.help and not own.config:
         parser.print_help()
-        return
-    if not own.config:
-        raise UserError(f"Name a config with -c: a YAML file, or one of {names}.")
+        return None
+    require(own.config, f"Name a config with -c: a YAML file, or one of {', '.join(shipped())}.")
     recipes = [read_recipe(config) for config in own.config]
-    out = own.out and own.out.expanduser()
-    if out and not (own.help or own.print_config):
-        RunFolder.check_free(out)
 
     from lightning_plants.cli.settings import Settings
     from lightning_plants.cli.trainer_setup import quieten_lightning
-    from lightning_plants.cli.training_run import train
 
     quieten_lightning()
     settings = Settings(recipes, overrides)
-    if own.help:
-        print(settings.help())
-    elif own.print_config:
-        print(settings.dump(), end="")
-    else:
-        train(settings, out, recipes[0].name)
+    if own.help or own.print_config:
+        print(f"{settings.help()}\n" if own.help else settings.dump(), end="")
+        return None
+    return settings
+
+
+def main(args: list[str]) -> None:
+    parser = config_parser("fit", "the run folder (default: runs/<config>-<n>)")
+    about = "also write each validation and test image's prediction to predictions.csv"
+    parser.add_argument("--predictions", action="store_true", help=about)
+    own, overrides = parser.parse_known_args(args)
+    if own.out and is_first_rank() and not (own.help or own.print_config):
+        RunFolder.check_free(own.out)
+    if settings := read_settings(parser, own, overrides):
+        from lightning_plants.cli.training_run import train
+
+        train(settings, own.out, settings.recipes[0].name, own.predictions)

@@ -16,6 +16,7 @@ COMMANDS = {
     "fit": ("fit", "main", "Train a model: lightning fit -c mae_yolo --data.root DIR"),
     "validate": ("score", "validate", "Score a trained model on the validation split"),
     "test": ("score", "test", "Score a trained model on the test split"),
+    "crossval": ("crossval", "main", "Cross-validate a config: a fresh model for each fold"),
     "audit": ("audit", "main", "Check a folder: its format, counts, faults, groups and leaks"),
     "list": ("listing", "main", "List the backbones, necks, heads and configs"),
 }

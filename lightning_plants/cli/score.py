@@ -41,18 +41,21 @@ def _score(command: str, split: str, args: list[str]) -> None:
     run = RunData.read(model_path(given.model).parent)
     options = given_data_options(vars(given))
     batch_size = batch_size or run.settings.get("batch_size", 8)  # losses are means within a batch
-    samples = images_to_score(run, given.root, options, split, model.class_names)
+    samples = images_to_score(run, given.root, options, split, model)
     pixels = Pixels(samples, model.preprocessing).to(default_device())
-    metrics = score_model(model, BatchLoader(samples, pixels, batch_size)).metrics()
+    loader = BatchLoader(
+        samples, pixels, batch_size, model.task, num_classes=len(model.class_names)
+    )
+    metrics = score_model(model, loader).metrics()
     if given.json:
         print(json.dumps(metrics))
         return
     print(f"{len(samples)} images in {samples[0].root}")
-    width = max(len(split), *(len(name) + 2 for name in model.class_names))
+    width = max([len(split), *(len(name) + 2 for name in model.class_names)])
     print(f"{split:{width}}  {summary.describe_overall(metrics)}")
     for name in model.class_names:
-        if f"map/{name}" in metrics:
-            print(f"  {name:{width - 2}}  {summary.describe_scores(metrics, '{}/' + name)}")
+        if scores := summary.describe_scores(metrics, "{}/" + name):
+            print(f"  {name:{width - 2}}  {scores}")
 
 
 validate = partial(_score, "validate", "val")

@@ -14,8 +14,11 @@ from lightning_plants.cli.recipes import read_recipe
 from lightning_plants.core.errors import UserError, require, some
 from lightning_plants.core.samples import Sample, mark_related
 from lightning_plants.datamodules.options import Options
-from lightning_plants.datamodules.reading import Reading
+from lightning_plants.datamodules.pretraining import open_folder
 from lightning_plants.datamodules.synthetic.sample import sample_folder
+from lightning_plants.evaluation.scorer import has_truth
+from lightning_plants.models import Model
+from lightning_plants.training.earlier_run import mark_seen_images
 from lightning_plants.training.run_folder import CONFIG, FINGERPRINT, SPLIT
 
 
@@ -25,6 +28,7 @@ class RunData(NamedTuple):
     settings: dict[str, Any]
     split: dict[str, list[str]]
     fingerprint: dict[str, int]
+    weights: str | None = None  # the run that it started from
 
     @classmethod
     def read(cls, run: Path) -> "RunData":
@@ -32,10 +36,10 @@ class RunData(NamedTuple):
         if not all((run / name).is_file() for name in (CONFIG, SPLIT, FINGERPRINT)):
             return cls({}, {}, {})
         try:
-            settings = read_recipe(run / CONFIG).settings["data"]["init_args"]
-            return cls(
-                settings, *(json.loads((run / n).read_bytes()) for n in (SPLIT, FINGERPRINT))
-            )
+            config = read_recipe(run / CONFIG).settings
+            split, marks = (json.loads((run / n).read_bytes()) for n in (SPLIT, FINGERPRINT))
+            weights = config["model"]["init_args"].get("weights")
+            return cls(config["data"]["init_args"], split, marks, weights)
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(
                 f"The run folder {run} is damaged ({error}). Copy the model file elsewhere, "
@@ -49,7 +53,7 @@ class RunData(NamedTuple):
 
 
 def images_to_score(
-    run: RunData, root: str | None, options: dict[str, Any], split: str, class_names: Sequence[str]
+    run: RunData, root: str | None, options: dict[str, Any], split: str, model: Model
 ) -> list[Sample]:
     """The run's own split if these are its images; else the folder's split; else all of them."""
     settings, saved = run.settings, run.split
@@ -61,13 +65,13 @@ def images_to_score(
     is_own = root is None or str(Path(root).expanduser().absolute()) == own_root
     if not (root or own_root):
         print(summary.SAMPLE_NOTICE, file=sys.stderr)
-    folder = root or own_root or sample_folder(settings["sample_scenes"])
+    folder = root or own_root or sample_folder(settings["sample_scenes"], model.task)
     own_options = given_data_options(settings) if is_own else {}
-    reading = Reading(folder, Options("detect", **own_options | options))
+    reading = open_folder(folder, Options(model.task, **own_options | options))
     samples = reading.usable
     if not is_own and run.is_of(samples):  # moved, and still to be grouped as the run was
         is_own = True
-        reading = Reading(folder, Options("detect", **given_data_options(settings) | options))
+        reading = open_folder(folder, Options(model.task, **given_data_options(settings) | options))
         samples = reading.usable
     if is_own:
         missing = set(saved[split]) - {sample.name for sample in samples}
@@ -85,14 +89,17 @@ def images_to_score(
             sample.split = split
     reading.group()
     mark_related(samples)
+    if is_own and run.weights:
+        mark_seen_images(Path(run.weights), reading.dataset)
     samples = reading.dataset.subset(split)
     require(
-        any(len(sample.labels) for sample in samples),
-        f"{folder} has no {split} split with labelled objects. Give a folder of labelled images "
+        has_truth(samples, model.task),
+        f"{folder} has no {split} split with labels. Give a folder of labelled images "
         "with --data.root; one with no splits is scored whole.",
     )
     summary.print_notes(reading.dataset)
-    _renumber(samples, reading.dataset.class_names, class_names)
+    if model.class_names:
+        _renumber(samples, reading.dataset.class_names, model.class_names)
     return samples
 
 
@@ -103,7 +110,7 @@ def _renumber(samples: Sequence[Sample], theirs: Sequence[str], ours: Sequence[s
     if by_number and not place.keys() >= set(theirs):
         place = {name: index for index, name in enumerate(theirs[: len(ours)])}
     table = np.array([place.get(name, -1) for name in theirs])
-    used = np.unique(np.concatenate([sample.labels for sample in samples]))
+    used = sorted({label for sample in samples for label in sample.classes})
     unknown = [theirs[label] for label in used if table[label] < 0]
     require(
         not unknown,
@@ -112,6 +119,8 @@ def _renumber(samples: Sequence[Sample], theirs: Sequence[str], ours: Sequence[s
     )
     for sample in samples:
         sample.labels = table[sample.labels]
+        if sample.label is not None:
+            sample.label = int(table[sample.label])
         if sample.crowds is not None:
             sample.crowds[:, 4] = table[sample.crowds[:, 4].astype(int)]
             sample.crowds = sample.crowds[sample.crowds[:, 4] >= 0]

@@ -12,10 +12,12 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from omegaconf.errors import OmegaConfBaseException
 
+from lightning_plants.cli.devices import as_list
 from lightning_plants.cli.recipes import FORMAT_VERSION, Recipe
 from lightning_plants.core.errors import UserError, did_you_mean
-from lightning_plants.core.registry import DATASETS, REGISTRIES
+from lightning_plants.core.registry import BACKBONES, DATASETS, REGISTRIES, is_import_path
 from lightning_plants.datamodules.module import PlantData
+from lightning_plants.model_file import SavedModel
 from lightning_plants.tasks import Task
 
 _DEFAULTS = {
@@ -59,12 +61,33 @@ class Settings(LightningCLI):
             for layer, recipe in zip(full, self.recipes, strict=True):
                 layers += [layer, [_as_argument(recipe.sample)]]
             self.config = self._parse(layers, self.overrides)
+        self._take_backbone_from_weights(layers)
         self._forget_options_of_replaced_parts(layers)
+        if (model := self.config.model.init_args).weights:
+            model.weights = str(Path(model.weights).expanduser().absolute())
         data = self.config.data.init_args
         if data.root:  # so that the saved config works from any folder
             data.root = str(Path(data.root).expanduser().absolute())
         if data.get("split_file") and Path(data.split_file).expanduser().is_file():
             data.split_file = str(Path(data.split_file).expanduser().absolute())
+
+    def _take_backbone_from_weights(self, layers: list[list[str]]) -> None:
+        """`--model.weights` overrules the configs' backbone, but not the command line's."""
+        model = self.config.model.init_args
+        if model.weights is None:
+            return
+        saved = SavedModel.read(model.weights)
+        typed = any(re.match(r"--model\.(init_args\.)?backbone(=|$)", w) for w in self.overrides)
+        names_it = is_import_path(model.backbone or "") and (
+            BACKBONES.portable_name(model.backbone) == saved.architecture.backbone
+        )
+        name = model.backbone if typed or names_it else saved.trusted_name("backbone")
+        self.overrides = [
+            f"--model.init_args.backbone={name}",
+            "--model.init_args.backbone_options=null",
+            *self.overrides,
+        ]
+        self.config = self._parse(layers, self.overrides)
 
     def _forget_options_of_replaced_parts(self, layers: list[list[str]]) -> None:
         """Options belong to the backbone, neck or head that was named when they were given."""
@@ -102,7 +125,12 @@ class Settings(LightningCLI):
             name = f"{section[1]}.{name}"
         typed = any(name in word.replace("init_args.", "") for word in self.overrides)
         where = "" if typed else f" in {' or '.join(str(r.path) for r in self.recipes)}"
-        known = self._documented(Task, PlantData)._option_string_actions
+        tasks: list[type] = [Task, *Task.__subclasses__()]
+        known = {
+            x for task in tasks for x in self._documented(task, PlantData)._option_string_actions
+        }
+        if f"--{name}" in known:
+            return f"'{name}'{where} is not a setting of this config's task. {way_out}"
         return f"Unknown option '{name}'{where}.{did_you_mean(f'--{name}', known)} {way_out}"
 
     def _documented(self, task: type, data: type) -> LightningArgumentParser:
@@ -173,11 +201,6 @@ def _with_class_paths(overrides: Sequence[str]) -> list[str]:
             found = DATASETS.find(name)
             words[place - 1 : place + 1] = "--data:keep", f"{found.__module__}.{found.__name__}"
     return words
-
-
-def as_list(value: Any) -> list[Any]:
-    """A trainer setting that takes none, one or several."""
-    return value if isinstance(value, list) else [value] if value else []
 
 
 def _as_argument(settings: dict[str, Any]) -> str:

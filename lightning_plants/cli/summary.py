@@ -1,16 +1,17 @@
 """The sentences that say what a run uses and what it scored."""
 
+import math
 import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from lightning_plants.core.errors import some
 from lightning_plants.core.samples import EXCLUDED, SPLITS, Dataset, describe_notes
-from lightning_plants.evaluation.detection import TITLES
+from lightning_plants.evaluation.scoring import titles_of
 from lightning_plants.models import Model
 
 if TYPE_CHECKING:  # `validate` need not wait for Lightning
-    import torch
+    from lightning.pytorch import Trainer
 
     from lightning_plants.datamodules.module import PlantData
 
@@ -24,10 +25,8 @@ def describe_data(dataset: Dataset) -> str:
     counts = [
         f"{len(own)} {split}" for split in (*SPLITS, EXCLUDED) if (own := dataset.subset(split))
     ]
-    return (
-        f"Data: {dataset.root} ({dataset.format}); {', '.join(counts)} images; "
-        f"classes: {some(dataset.class_names)}"
-    )
+    classes = f"; classes: {some(dataset.class_names)}" * bool(dataset.class_names)
+    return f"Data: {dataset.root} ({dataset.format}); {', '.join(counts)} images{classes}"
 
 
 def describe_model(model: Model, weights: str) -> str:
@@ -39,19 +38,23 @@ def describe_model(model: Model, weights: str) -> str:
     )
 
 
-def describe_training(data: "PlantData", device: "torch.device", precision: str) -> str:
-    batch_size = min(data.batch_size, len(data.dataset.subset("train")))
+def describe_training(data: "PlantData", trainer: "Trainer") -> str:
+    device, ranks = trainer.strategy.root_device, trainer.world_size
+    batch_size = min(data.batch_size, math.ceil(len(data.dataset.subset("train")) / ranks))
     places = {"device": "on the device", "disk": "cached on disk", "none": "decoded at each use"}
     pixels = places[data.pixels.to(device).where]
     if data.pixels.where == "none" and data.cache != "none":
         pixels += ", as the cache folder or --data.cache_gb cannot hold them"
-    return f"Training: {device}, {precision}, batches of {batch_size}; images {pixels}"
+    where, each = (f"{ranks} x {device.type}", " each") if ranks > 1 else (device, "")
+    return f"Training: {where}, {trainer.precision}, batches of {batch_size}{each}; images {pixels}"
 
 
 def describe_scores(metrics: Mapping[str, float], key: str = "{}") -> str:
-    """AP, AP50 and AP75, whose names in `metrics` follow the pattern `key`."""
-    named = {title: key.replace("{}", name, 1) for name, title in TITLES.items()}
-    return "  ".join(f"{title} {metrics[name]:.3f}" for title, name in named.items())
+    """The scores whose names in `metrics` follow the pattern `key`."""
+    named = {title: key.replace("{}", name, 1) for name, title in titles_of(metrics).items()}
+    return "  ".join(
+        f"{title} {metrics[name]:.3f}" for title, name in named.items() if name in metrics
+    )
 
 
 def describe_overall(metrics: Mapping[str, float]) -> str:
@@ -63,9 +66,9 @@ def _describe_untouched(metrics: Mapping[str, float]) -> str:
     """Where groups straddle the split: the scores without them, to follow the whole ones."""
     if "untouched_images" not in metrics:
         return ""
-    if "untouched_map" not in metrics:
-        return "  (every image with objects is related to a training image)"
     count, scores = metrics["untouched_images"], describe_scores(metrics, "untouched_{}")
+    if not scores:
+        return "  (every labelled image is related to a training image)"
     return f"  (the {count:.0f} images of untouched groups: {scores})"
 
 

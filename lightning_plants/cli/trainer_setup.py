@@ -9,7 +9,8 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from lightning_plants.cli.settings import Settings, as_list
+from lightning_plants.cli.devices import as_list, engine
+from lightning_plants.cli.settings import Settings
 from lightning_plants.core.errors import UserError, require
 from lightning_plants.core.hardware import default_device, has_bf16
 from lightning_plants.training.checkpoints import AtomicCheckpointIO
@@ -20,6 +21,8 @@ _REMARKS = (
     ".*log_every_n_steps.*",
     ".*module.* in eval mode.*",
     ".*not supported by the model summary.*",
+    ".*sync_dist=True.*",  # scores are joined before they are logged
+    ".*`srun` command is available.*",
     "GPU available but not used.*",
 )
 
@@ -41,8 +44,9 @@ def make_trainer(settings: Settings, callbacks: list[Callback], **chosen: Any) -
     accelerator = default_device().type if given.accelerator == "auto" else given.accelerator
     on_gpu = accelerator in ("cuda", "gpu") and torch.cuda.is_available()
     if given.precision is None:
+        scales = on_gpu and given.strategy != "fsdp"  # whose strategy cannot scale fp16's loss
         native = has_bf16("cuda" if on_gpu else str(accelerator))
-        chosen["precision"] = "bf16-mixed" if native else "16-mixed" if on_gpu else "32-true"
+        chosen["precision"] = "bf16-mixed" if native else "16-mixed" if scales else "32-true"
     else:
         require(
             str(given.precision) in ("32", "32-true", "16", "16-mixed", "bf16", "bf16-mixed"),
@@ -51,11 +55,12 @@ def make_trainer(settings: Settings, callbacks: list[Callback], **chosen: Any) -
         )
     if given.benchmark is None and not given.deterministic:
         chosen["benchmark"] = on_gpu  # shapes are static, so cuDNN's search is paid once
+    chosen |= engine(given, str(accelerator))
+    chosen["plugins"].append(AtomicCheckpointIO())
     try:
         return settings.make_trainer(
             callbacks,
             accelerator=accelerator,
-            plugins=[*as_list(given.plugins), AtomicCheckpointIO()],
             enable_checkpointing=any(isinstance(c, Checkpoint) for c in as_list(given.callbacks)),
             **chosen,
         )

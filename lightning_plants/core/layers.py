@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -22,6 +23,27 @@ class ConvNormAct(nn.Sequential):
             nn.BatchNorm2d(out_channels),
             activation(),
         )
+
+
+class SqueezeExcite(nn.Module):
+    """Scales each channel by what the whole map holds (Hu et al., 2018)."""
+
+    def __init__(self, channels: int, reduction: int) -> None:
+        super().__init__()
+        self.squeeze = nn.Linear(channels, channels // reduction)
+        self.excite = nn.Linear(channels // reduction, channels)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        scales = self.excite(self.squeeze(maps.mean((2, 3))).relu()).sigmoid()
+        return maps * scales[..., None, None]
+
+
+def interleave(first: Tensor, second: Tensor) -> Tensor:
+    """Two maps joined and channel-shuffled, in one copy that keeps their memory layout."""
+    if second.is_contiguous():
+        return torch.stack([first, second], 2).flatten(1, 2)
+    pair = [maps.permute(0, 2, 3, 1) for maps in (first, second)]
+    return torch.stack(pair, 4).flatten(3).permute(0, 3, 1, 2)
 
 
 class TransformerBlock(nn.Module):

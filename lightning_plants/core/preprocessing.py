@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import Tensor
 
 from lightning_plants.core.boxes import areas
@@ -16,6 +16,12 @@ from lightning_plants.core.structures import Detections
 PAD = 114  # the grey around a letterboxed photo
 
 
+def middle(images: Tensor, side: int) -> Tensor:
+    """The middle of square images."""
+    start = (images.shape[-1] - side) // 2
+    return images[..., start : start + side, start : start + side]
+
+
 @dataclass(frozen=True)
 class Preprocessing:
     """Fit into a square, enhance, and normalise. Saved in the model file."""
@@ -25,16 +31,22 @@ class Preprocessing:
     enhancer: str | None = None
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    crop: float | None = None  # the canvas is the photo's middle square; the input, this much of it
 
     def __post_init__(self) -> None:
         if self.enhancer not in (None, *ENHANCERS):
             raise unknown_name("enhancer", str(self.enhancer), ENHANCERS)
 
+    @property
+    def canvas_size(self) -> int:
+        """The side of the square that is cached and augmented."""
+        return self.image_size + 2 * round(self.image_size * (1 / (self.crop or 1) - 1) / 2)
+
     def fitted(self, size: Size) -> Size:
-        """The width and height that a photo of this size takes on the canvas."""
+        """The width and height that a photo of this size is scaled to."""
         if self.stretch:
             return self.image_size, self.image_size
-        scale = self.image_size / max(size)
+        scale = self.canvas_size / (min(size) if self.crop else max(size))
         return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
     def scale(self, size: Size) -> np.ndarray:
@@ -49,12 +61,17 @@ class Preprocessing:
 
     def letterbox(self, image: Image.Image, size: Size) -> np.ndarray:
         """The canvas of a decoded photo, which may be a reduced copy of one of `size`."""
+        if self.crop:
+            square = self.canvas_size, self.canvas_size
+            return np.asarray(ImageOps.fit(image, square, Image.Resampling.BILINEAR))
         canvas = Image.new("RGB", (self.image_size,) * 2, (PAD,) * 3)
         canvas.paste(image.resize(self.fitted(size), Image.Resampling.BILINEAR))
         return np.asarray(canvas)
 
     def normalise(self, images: Tensor) -> Tensor:
         """(B, 3, H, W) from 0 to 255, to the model's float32 input, channels last."""
+        if self.crop:
+            images = middle(images, self.image_size)
         out = images.to(torch.float32, memory_format=torch.channels_last, copy=True)
         if self.enhancer:
             enhanced = ENHANCERS[self.enhancer](out).clamp_(0, 255)
@@ -63,6 +80,11 @@ class Preprocessing:
         for channel, mean, std in zip(out.unbind(1), self.mean, self.std, strict=True):
             channel.sub_(255 * mean).div_(255 * std)
         return out
+
+    def as_pixels(self, images: Tensor) -> Tensor:
+        """Normalised (B, 3, H, W) images, as (B, H, W, 3) uint8 on the CPU."""
+        colours = images.float().cpu().permute(0, 2, 3, 1) * torch.tensor(self.std)
+        return ((colours + torch.tensor(self.mean)) * 255).round().clamp(0, 255).byte()
 
     def restore(self, found: Detections, size: Size) -> Detections:
         """Detections on the canvas, moved to the CPU and to the photo's own pixels."""

@@ -119,6 +119,7 @@ def _origin(factory: Factory) -> str:
 BACKBONES = Registry("backbone", "lightning_plants.backbones")
 NECKS = Registry("neck", "lightning_plants.heads")
 HEADS = Registry("head", "lightning_plants.heads")
+DECODERS = Registry("decoder", "lightning_plants.heads")  # of masked autoencoders
 REGISTRIES = {registry.kind: registry for registry in (BACKBONES, NECKS, HEADS)}
 DATASETS = Registry("dataset", "lightning_plants.datamodules.named_sets")
 

@@ -15,6 +15,7 @@ from lightning_plants.core.images import Size, UnreadableImage
 SPLITS = ("train", "val", "test")
 EXCLUDED = "excluded"
 TASKS = ("detect", "classify", "segment", "semantic")
+PRETRAIN = "pretrain"  # the task that needs no labels
 IGNORE = 255  # in a semantic mask: pixels that count for no class
 
 # An object's pixels: its (P, 2) outlines, or a COCO run-length mask. Empty if it has only a box.

@@ -1,6 +1,6 @@
 """The tensors that pass between data, backbones, heads and tasks.
 
-Shape letters: B images, M object slots, N objects, C channels, H and W pixels or cells.
+Shape letters: B images, M object slots, N objects, K classes, C channels, H and W pixels or cells.
 Boxes are always xyxy in pixels, and labels count from 0 with no background class.
 """
 
@@ -32,13 +32,14 @@ class Features(NamedTuple):
 
 
 class Targets(NamedTuple):
-    """The objects of a batch, padded so that shapes do not depend on the data."""
+    """The truth of a batch, with objects padded so that shapes do not depend on the data."""
 
     boxes: Tensor  # (B, M, 4) float32
     labels: Tensor  # (B, M) int64
     valid: Tensor  # (B, M) bool, false for padding
     instances: Tensor | None = None  # (B, H, W) int64: 0, or the slot + 1 of the pixel's object
     semantic: Tensor | None = None  # (B, H, W) uint8: the pixel's label, or IGNORE
+    classes: Tensor | None = None  # (B, K) float32: the whole image's class, as shares of 1
 
 
 class Batch(NamedTuple):

@@ -24,13 +24,17 @@ def map_ahead(
 ) -> Iterator[R]:
     """`map`, with at most two results a thread waiting. A label shows progress on a terminal."""
     results = _results(function, items, threads or min(cores(), 16))
-    if label is None or not sys.stderr.isatty():
-        return results
+    return with_progress(results, label, len(items) if isinstance(items, Sized) else None)
+
+
+def with_progress(items: Iterable[T], label: str | None, total: int | None) -> Iterator[T]:
+    """The items, under a progress bar if there is a label and a terminal."""
+    if not label or not sys.stderr.isatty():
+        return iter(items)
     from rich.console import Console
     from rich.progress import track
 
-    total = len(items) if isinstance(items, Sized) else None
-    return iter(track(results, label, total, console=Console(stderr=True), transient=True))
+    return iter(track(items, label, total, console=Console(stderr=True), transient=True))
 
 
 def _results(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:

@@ -1,32 +1,53 @@
 """COCO-style average precision, in each photo's own pixels and with no cap on objects."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import hotcoco
 import numpy as np
+from torch import Tensor
 
+from lightning_plants.core.losses import divided
 from lightning_plants.core.samples import Sample
-from lightning_plants.core.structures import Detections
+from lightning_plants.core.structures import Batch, Detections
+from lightning_plants.evaluation.scorer import Scorer, Scores
 
-TITLES = {"map": "AP", "map50": "AP50", "map75": "AP75"}
 MIN_SCORE = 0.001  # detections are scored down to this
 _IOU_50, _IOU_75 = 0, 5  # places among COCO's thresholds 0.5, 0.55, ... 0.95
 
 
-@dataclass(frozen=True)
-class DetectionScores:
-    """Scores from 0 to 1. A class with no true object has none, and is left out of the means."""
+class DetectionScorer(Scorer[Detections]):
+    monitor = "map"
+    choosable = ("map", "map50", "map75")
+    headline = ("map", "map50", "untouched_map", "untouched_map50")
+    method = "Scores are COCO's average precision, in each photo's own pixels."
+    columns = ("class", "score", "x1", "y1", "x2", "y2")
 
-    overall: dict[str, float]  # map, map50, map75
-    per_class: dict[str, dict[str, float]]
-    best_threshold: float | None  # the score with the highest mean F1 at IoU 0.5
+    def judge(
+        self, batch: Batch, samples: Sequence[Sample]
+    ) -> tuple[dict[str, Tensor], list[Detections]]:
+        features, head = self.model.encoder(batch.images), self.model.head
+        found = head.predict(features, MIN_SCORE)
+        restored = map(self.model.preprocessing.restore, found, (s.size for s in samples))
+        return divided(head.loss(features, batch.targets)), list(restored)
+
+    def score(self, samples: Sequence[Sample], results: Sequence[Detections]) -> Scores:
+        return score_detections(samples, results, self.model.class_names)
+
+    def rows(self, sample: Sample, result: Detections) -> Iterator[Sequence[object]]:
+        """The objects that reach the model's threshold; one empty line if there is none."""
+        kept = result[result.scores >= self.model.threshold]
+        for box, score, label in zip(
+            kept.boxes.tolist(), kept.scores.tolist(), kept.labels.tolist(), strict=True
+        ):
+            yield self.model.class_names[label], round(score, 5), *(round(x, 2) for x in box)
+        if not len(kept):
+            yield [""] * len(self.columns)
 
 
 def score_detections(
     samples: Sequence[Sample], found: Sequence[Detections], class_names: Sequence[str]
-) -> DetectionScores:
+) -> Scores:
     """Compare detections, on the CPU and in the photos' pixels, with the samples' objects."""
     objects = [np.column_stack([s.boxes, s.labels, np.zeros(len(s.labels))]) for s in samples]
     for index, sample in enumerate(samples):
@@ -61,7 +82,7 @@ def score_detections(
     precision = np.asarray(curves["precision"])[..., 0, 0]  # (IoU, recall, class)
     present = np.flatnonzero(precision[0, 0] >= 0)
     scores = np.asarray(curves["scores"])[_IOU_50, :, :, 0, 0]
-    return DetectionScores(
+    return Scores(
         _means(precision[..., present]),
         {class_names[index]: _means(precision[..., index]) for index in present.tolist()},
         _best_threshold(precision[_IOU_50][:, present], scores[:, present]),

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ import torch
 from lightning_plants.core.errors import require
 from lightning_plants.core.hardware import default_device
 from lightning_plants.core.images import ImageSource, Size
+from lightning_plants.core.structures import Detections
 from lightning_plants.core.threads import map_ahead
 from lightning_plants.model_file import load_model
 from lightning_plants.models import Model
@@ -28,6 +30,24 @@ class Prediction:
 
     def __len__(self) -> int:
         return len(self.scores)
+
+
+@dataclass(frozen=True)
+class ClassPrediction:
+    """Every class for one image, the likeliest first."""
+
+    scores: np.ndarray  # (K,) probabilities
+    labels: np.ndarray  # (K,) places in the model's class names
+    names: list[str]
+    size: Size
+
+    @property
+    def name(self) -> str:
+        return self.names[0]
+
+    @property
+    def score(self) -> float:
+        return float(self.scores[0])
 
 
 class Predictor:
@@ -51,31 +71,43 @@ class Predictor:
         images: ImageSource | Iterable[ImageSource],
         threshold: float | None = None,
         batch_size: int = 8,
-    ) -> list[Prediction]:
-        """One prediction for each file, PIL image or (H, W, 3) RGB array."""
+    ) -> list[Any]:
+        """One prediction for each file, PIL image or (H, W, 3) RGB array.
+
+        A detector gives `Prediction`s, and a classifier `ClassPrediction`s.
+        """
         threshold = self.threshold if threshold is None else threshold
         require(0 <= threshold <= 1, f"The threshold is {threshold}. Give 0 to 1.")
         require(batch_size > 0, f"The batch size is {batch_size}. Give at least 1.")
         is_stack = isinstance(images, np.ndarray) and images.ndim == 4
         is_one = isinstance(images, ImageSource) and not is_stack
         loaded = map_ahead(self.model.preprocessing.load, [images] if is_one else images)  # type: ignore[arg-type]
-        predictions: list[Prediction] = []
+        predictions: list[Any] = []
         while batch := list(islice(loaded, batch_size)):
             predictions += self._predict_batch(batch, threshold)
         return predictions
 
     def _predict_batch(
         self, batch: list[tuple[np.ndarray, Size]], threshold: float
-    ) -> Iterator[Prediction]:
+    ) -> Iterator[Any]:
         canvases, sizes = zip(*batch, strict=True)
         preprocessing = self.model.preprocessing
         pixels = torch.from_numpy(np.stack(canvases)).to(self.device).permute(0, 3, 1, 2)
         with torch.inference_mode():
             on_canvas = self.model.predict(preprocessing.normalise(pixels), threshold)
-        for found, size in zip(map(preprocessing.restore, on_canvas, sizes), sizes, strict=True):
-            labels = found.labels.numpy()
-            names = [self.class_names[label] for label in labels]
-            yield Prediction(found.boxes.numpy(), found.scores.numpy(), labels, names, size)
+        return map(
+            self._classes if self.model.task == "classify" else self._objects, on_canvas, sizes
+        )
+
+    def _classes(self, chances: torch.Tensor, size: Size) -> ClassPrediction:
+        scores, labels = (x.numpy() for x in chances.cpu().sort(descending=True))
+        return ClassPrediction(scores, labels, [self.class_names[i] for i in labels], size)
+
+    def _objects(self, on_canvas: Detections, size: Size) -> Prediction:
+        found = self.model.preprocessing.restore(on_canvas, size)
+        labels = found.labels.numpy()
+        names = [self.class_names[label] for label in labels]
+        return Prediction(found.boxes.numpy(), found.scores.numpy(), labels, names, size)
 
 
 def load(

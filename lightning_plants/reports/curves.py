@@ -1,13 +1,12 @@
 """Losses and scores by epoch."""
 
-import io
 import math
 from collections.abc import Mapping, Sequence
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lightning_plants.evaluation.detection import TITLES
+from lightning_plants.evaluation.scoring import TITLES
 
 _SERIES = {
     "train": ("train/", "#0072b2"),
@@ -17,7 +16,7 @@ _SERIES = {
 _COLUMNS = 4
 
 
-def curves_svg(rows: Sequence[Mapping[str, float]], best_epoch: int) -> bytes:
+def curves(rows: Sequence[Mapping[str, float]], best_epoch: int) -> Figure:
     """A panel for each loss and score, with training and validation together."""
     keys = [key for row in rows for key in row if key.startswith(("train/loss", "val/"))]
     keys = [key for key in keys if "untouched" not in key]
@@ -36,9 +35,7 @@ def curves_svg(rows: Sequence[Mapping[str, float]], best_epoch: int) -> bytes:
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
         axes.spines[["top", "right"]].set_visible(False)
         if name in TITLES:
-            axes.set_ylim(0, 1)
-        if place == 1 or (len(axes.lines) > 2 and name == "map"):
+            axes.set_ylim(0, 1.02)
+        if place == 1 or (len(axes.lines) > 2 and name in ("map", "acc1")):
             axes.legend(frameon=False)
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None})
-    return svg.getvalue()
+    return figure

@@ -1,4 +1,4 @@
-"""What every task shares: building the model, the training step and the optimiser."""
+"""What every task shares: building the model, the steps and the optimiser."""
 
 import copy
 import math
@@ -8,24 +8,36 @@ from typing import Any, ClassVar
 
 import torch
 from lightning.pytorch import LightningModule, Trainer
-from torch import Tensor
+from lightning.pytorch.strategies import ModelParallelStrategy
+from torch import Tensor, nn
 
-from lightning_plants.core.errors import require
+from lightning_plants.core.distributed import own_rank
+from lightning_plants.core.errors import require, unknown_name
 from lightning_plants.core.hardware import training_layout
+from lightning_plants.core.losses import LossTerms, divided
 from lightning_plants.core.registry import BACKBONES
 from lightning_plants.core.structures import Batch, Targets
 from lightning_plants.datamodules.module import PlantData
-from lightning_plants.evaluation.scoring import LossMeter
-from lightning_plants.models import Architecture, Model
-from lightning_plants.training.averaging import WeightAverage
+from lightning_plants.evaluation.scorer import LossMeter, Scorer
+from lightning_plants.evaluation.scoring import SCORERS
+from lightning_plants.model_file import SavedModel
+from lightning_plants.models import Architecture, Model, task_of
+from lightning_plants.training import blocks
+from lightning_plants.training.averaging import ShardedAverage, WeightAverage
 from lightning_plants.training.capture import CapturedLoss, own_gradients
+from lightning_plants.training.earlier_run import mark_seen_images
 from lightning_plants.training.memory import check_batch_fits
 from lightning_plants.training.optimizer import (
     OptimizerName,
     backbone_scales,
+    clip_gradients,
+    freeze_first,
     make_optimizer,
-    warmup_cosine,
 )
+from lightning_plants.training.schedule import Schedule, ScheduleName
+from lightning_plants.transfer import carry_weights, with_backbone_of
+
+_CONFIG_FOR = {"detect": "mae_yolo", "classify": "classify"}
 
 
 class Task(LightningModule):
@@ -48,18 +60,27 @@ class Task(LightningModule):
         warmup: The share of the steps over which the learning rate rises.
         averaging: The share of the steps so far that weights are averaged over; 0 for none.
         capture: Whether to replay the step from CUDA graphs on a GPU.
+        weights: A run folder or model file to start from. It also names the backbone.
+        freeze: The share of the backbone's layers, from its first, that stay as they are; true
+            for all. Without it, none.
+        schedule: How the learning rate decays: cosine, exponential, steps, plateau or constant.
+        gamma: The factor of the exponential, steps and plateau schedules.
+        monitor: The validation score that chooses the saved epoch; the task's own if not given.
+        compile: Whether to compile transformer blocks; by default, in long runs on a GPU.
+        checkpoint_activations: Recompute transformer blocks in the backward pass, to save memory.
     """
 
-    kind: ClassVar[str]  # the labels that it needs of a folder
-    monitor: ClassVar[str]  # the validation score that chooses the saved model
-    headline: ClassVar[tuple[str, ...]]  # the scores that each epoch's line shows
+    kinds: ClassVar[tuple[str, ...]]  # what its heads are for
+    default_head: ClassVar[str]
+    model_class: ClassVar[type[Model]] = Model
     model: Model
     average: Model
+    scorer: Scorer[Any]  # of the latest validation
 
     def __init__(
         self,
-        backbone: str,
-        head: str,
+        backbone: str | None = None,
+        head: str | None = None,
         neck: str | None = None,
         backbone_options: dict[str, Any] | None = None,
         neck_options: dict[str, Any] | None = None,
@@ -74,74 +95,142 @@ class Task(LightningModule):
         warmup: float = 0.05,
         averaging: float = 0.05,
         capture: bool = True,
+        weights: str | None = None,
+        freeze: bool | float = False,
+        schedule: ScheduleName = "cosine",
+        gamma: float = 0.1,
+        monitor: str | None = None,
+        compile: bool | None = None,
+        checkpoint_activations: bool = False,
     ) -> None:
         super().__init__()
         shares = {"layer_decay": layer_decay, "warmup": warmup, "averaging": averaging}
-        for name, value in shares.items():
+        for name, value in (shares | {"freeze": freeze, "gamma": gamma}).items():
             require(0 <= value <= 1, f"--model.{name} is {value}. Give 0 to 1.")
         rates = {"lr": lr, "weight_decay": weight_decay, "backbone_lr_scale": backbone_lr_scale}
         for name, value in rates.items():
             require(0 <= value < math.inf, f"--model.{name} is {value}. Give 0 or more.")
         require(0 <= momentum < 1, f"--model.momentum is {momentum}. Give 0 or more, under 1.")
-        self.architecture = Architecture(
-            backbone, head, neck, backbone_options or {}, neck_options or {}, head_options or {}
-        )
-        self.pretrained, self.capture = pretrained, capture
-        self.warmup, self.averaging = warmup, averaging
+        require(bool(backbone or weights), "Name a --model.backbone, or give --model.weights.")
+        options = backbone_options or {}, neck_options or {}, head_options or {}
+        self.architecture = Architecture(backbone or "", head or self.default_head, neck, *options)
+        self.earlier = None if weights is None else SavedModel.read(weights)
+        if self.earlier:
+            self.architecture = with_backbone_of(self.earlier, self.architecture)
+        self.kind = self._kind_of(self.architecture.head)
+        scorer = SCORERS[self.kind]
+        self.monitor, self.headline = monitor or scorer.monitor, scorer.headline
+        if self.monitor not in (choices := {"loss", *scorer.choosable}):
+            raise unknown_name("--model.monitor", self.monitor, choices)
+        self.pretrained, self.capture = False if self.earlier else pretrained, capture
+        self.averaging, self.frozen_share = averaging, float(freeze)
+        self._compile, self._recompute = compile, checkpoint_activations
+        self._make_schedule = partial(Schedule, schedule, warmup=warmup, gamma=gamma)
         self._make_optimizer = partial(
             make_optimizer, name=optimizer, lr=lr, weight_decay=weight_decay, momentum=momentum
         )
+        self.weights_origin = "weights as its factory makes them"
+        loads = BACKBONES.takes(self.architecture.backbone, "pretrained")
+        if loads:
+            origins = {True: "pretrained", False: "from scratch"}
+            self.weights_origin = origins.get(pretrained, f"weights from {pretrained}")  # type: ignore[arg-type]
         # Random weights have nothing to protect, and learn at the full rate.
-        protect = pretrained and BACKBONES.takes(backbone, "pretrained")
-        self._backbone_rates = (backbone_lr_scale, layer_decay) if protect else (1.0, 1.0)
+        self.is_pretrained = bool(self.earlier or (loads and pretrained))
+        self._backbone_rates = (backbone_lr_scale, layer_decay) if self.is_pretrained else (1, 1)
         self.train_losses = LossMeter()
         self.val_metrics: dict[str, float] = {}
+        self.remarks: list[str] = []  # what it decided on the way, for the user
+        self._published, self._sharded = True, False
+
+    def _kind_of(self, head: str) -> str:
+        kind = task_of(self.model_class.heads.find(head))
+        require(
+            kind in self.kinds,
+            f"The head '{head}' is made to {kind}, which a {type(self).__name__} does not do. "
+            f"Use -c {_CONFIG_FOR.get(kind)} --model.head {head}, "
+            f"or --model.head {self.default_head}.",
+        )
+        return kind
 
     @property
-    def weights_origin(self) -> str:
-        """Where the backbone's first weights come from, in words."""
-        if not BACKBONES.takes(self.architecture.backbone, "pretrained"):
-            return "weights as its factory makes them"
-        if isinstance(self.pretrained, str):
-            return f"weights from {self.pretrained}"
-        return "pretrained" if self.pretrained else "from scratch"
+    def score(self) -> float:
+        """The latest validation's monitored score, signed so that more is better."""
+        return self.val_metrics[self.monitor] * (-1 if self.monitor == "loss" else 1)
 
     def build(self, trainer: Trainer, data: PlantData) -> None:
         """Make the model for this data. What can be refused quickly is, before any decoding."""
-        require(
-            trainer.world_size == 1,
-            "Training on several devices is not supported. Use --trainer.devices 1.",
-        )
-        device, mixed = trainer.strategy.root_device, "16" in trainer.precision
+        device, self._sharded = trainer.strategy.root_device, _is_fsdp(trainer)
         data.set_task(self.kind)
         reading = data.reading
-        class_names = reading.dataset.class_names
-        model = Model(self.architecture, class_names, data.preprocessing, self.pretrained)
-        batch_size = min(data.batch_size, len(reading.usable))
-        require(
-            batch_size > 1 or data.preprocessing.image_size > model.encoder.size_multiple,
-            "BatchNorm cannot train on one cell. Raise --data.batch_size or --data.image_size.",
+        names = reading.dataset.class_names
+        model = self.model_class(self.architecture, names, data.preprocessing, self.pretrained)
+        if self.earlier:
+            carried = " and ".join(carry_weights(self.earlier, model))
+            self.weights_origin = f"{carried} from {self.earlier.path}"
+        average = copy.deepcopy(model).requires_grad_(False)
+        freeze_first(model.encoder.backbone, self.frozen_share)
+        if self._recompute:
+            blocks.recompute_activations(model)
+        batch_size = min(data.batch_size, math.ceil(len(reading.usable) / trainer.world_size))
+        if any(isinstance(layer, nn.BatchNorm2d) and layer.training for layer in model.modules()):
+            coarsest = max(model.encoder.size_multiple, model.encoder.feature_specs[-1].stride)
+            require(
+                batch_size > 1 or data.preprocessing.image_size > coarsest,
+                "BatchNorm cannot train on one cell. Raise --data.batch_size or --data.image_size.",
+            )
+        check_batch_fits(
+            model,
+            batch_size,
+            device,
+            mixed="16" in trainer.precision,
+            sharers=1 if device.type == "cuda" else trainer.num_devices,
+            shards=trainer.world_size if self._sharded else 1,
         )
-        check_batch_fits(model, batch_size, device, mixed)
+        require(
+            bool(data.dataset.subset("train")),
+            f"{data.dataset.root} has no training images: its folders and files are named for "
+            "validation or test, or hold the same pictures. `lightning audit` shows the split.",
+        )
+        if self.earlier:
+            mark_seen_images(self.earlier.path, data.dataset)
         self.fit_to_data(model, data)
-        self.model = model.to(memory_format=training_layout(device.type))
-        self.average = copy.deepcopy(self.model).requires_grad_(False)
+        require(
+            bool(data.dataset.subset("val")),
+            f"{data.dataset.root} has too few unrelated images to hold any out for validation. "
+            "Add images; `lightning audit` shows the groups.",
+        )
+        average.load_state_dict(model.state_dict())
+        layout = training_layout(device.type)
+        self.model, self.average = (one.to(memory_format=layout) for one in (model, average))
 
     def fit_to_data(self, model: Model, data: PlantData) -> None:
-        """Set what a model takes from its training data before the first step."""
+        """Check the labels, and set what a model takes from them before the first step."""
 
     def setup(self, stage: str) -> None:
         if not hasattr(self, "model"):
-            self.build(self.trainer, self.trainer.datamodule)  # type: ignore[attr-defined]
+            self.build(self.trainer, self.data)
+
+    @property
+    def data(self) -> PlantData:
+        return self.trainer.datamodule  # type: ignore[attr-defined]
+
+    def configure_model(self) -> None:
+        if self._sharded and not hasattr(self.model, "unshard"):
+            blocks.shard(self.model, self.device_mesh["data_parallel"])  # type: ignore[index]
 
     def configure_optimizers(self) -> Any:
         scales = backbone_scales(self.model.encoder.backbone, *self._backbone_rates)
         optimizer = self._make_optimizer(self.model, scales=scales)
-        steps = int(self.trainer.estimated_stepping_batches)
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: warmup_cosine(step, steps, self.warmup)
-        )
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        trainer, steps = self.trainer, int(self.trainer.estimated_stepping_batches)
+        if trainer.train_dataloader is None:
+            trainer.fit_loop.setup_data()
+        epoch_steps = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
+        self._schedule = self._make_schedule(steps, max(1, epoch_steps))
+        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, self._schedule)
+        return {
+            "optimizer": optimizer,
+            "lr_scheduler": {"scheduler": scheduler, "interval": "step"},
+        }
 
     def configure_gradient_clipping(
         self,
@@ -150,32 +239,42 @@ class Task(LightningModule):
         gradient_clip_algorithm: str | None = None,
     ) -> None:
         """Lightning refuses to clip for a fused optimiser under mixed precision."""
-        if not gradient_clip_val:
-            return
-        # A fused optimiser undoes fp16's loss scaling itself, so these gradients still carry it.
-        scaler = getattr(self.trainer.precision_plugin, "scaler", None)
-        if scaler is not None and optimizer.defaults.get("fused"):
-            gradient_clip_val *= scaler.get_scale()
-        parameters = [p for group in optimizer.param_groups for p in group["params"]]
-        if gradient_clip_algorithm == "value":
-            torch.nn.utils.clip_grad_value_(parameters, gradient_clip_val)
-        else:
-            torch.nn.utils.clip_grad_norm_(parameters, gradient_clip_val)
+        if gradient_clip_val:
+            scaler = getattr(self.trainer.precision_plugin, "scaler", None)
+            clip_gradients(optimizer, gradient_clip_val, gradient_clip_algorithm, scaler)
+
+    def stepped(self, model: Model) -> Model:
+        """The live or the averaged model, as the batches are to be put through it."""
+        return model
 
     def on_train_start(self) -> None:
+        if rank := own_rank().number:  # masks and dropout must differ between the ranks
+            torch.manual_seed(torch.initial_seed() + rank)
+        model, compiles = self.stepped(self.model), self._compile
+        if compiles is None and self.device.type == "cuda":
+            steps = self._schedule.steps * self.trainer.accumulate_grad_batches
+            compiles = blocks.repays_compiling(model, steps * self.data.batch_size)
+        if compiles:
+            blocks.compile_blocks(model)
+        # A graph can hold no exchange between ranks, and no pass that is run anew.
+        talks = self._sharded or any(isinstance(m, nn.SyncBatchNorm) for m in model.modules())
         self._captured = self.capture and self.device.type == "cuda"
-        self._loss: Callable[[Tensor, Targets], dict[str, Tensor]] = (
-            CapturedLoss(self.model) if self._captured else self.model.loss
+        self._captured &= not (talks or self._recompute)
+        self._loss: Callable[[Tensor, Targets], LossTerms] = (
+            CapturedLoss(model) if self._captured else model.loss_terms
         )
         self._layout = training_layout(self.device.type)
-        self._averager = WeightAverage(self.model, self.average, self.averaging)
+        averager = ShardedAverage if self._sharded else WeightAverage
+        self._averager = averager(self.model, self.average, self.averaging)
 
     def on_train_epoch_start(self) -> None:
         self.train_losses, self.val_metrics = LossMeter(), {}
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        losses = self._loss(batch.images.contiguous(memory_format=self._layout), batch.targets)
-        self.train_losses.add(losses, len(batch.images))
+        images = batch.images
+        images = images.contiguous(memory_format=self._layout) if images.ndim == 4 else images
+        losses = divided(self._loss(images, batch.targets), across_ranks=True)
+        self.train_losses.add(losses, len(images))
         return torch.stack(list(losses.values())).sum()
 
     def on_after_backward(self) -> None:
@@ -185,9 +284,49 @@ class Task(LightningModule):
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)
         self._averager.update(self.global_step)
+        self._published = False
 
-    def record_validation(self, metrics: dict[str, float]) -> None:
+    def on_train_batch_end(self, *_: Any) -> None:
+        if self.trainer.is_last_batch:  # an epoch's checkpoint holds the average
+            self._publish()
+
+    def on_train_end(self) -> None:
+        self._publish()
+
+    def _publish(self) -> None:
+        if not self._published:
+            self._averager.publish()
+            self._published = True
+
+    def on_validation_model_eval(self) -> None:
+        self._publish()
+        if self._sharded:
+            with torch.inference_mode(False):
+                self.average.to(self.device)
+        super().on_validation_model_eval()
+
+    def on_validation_epoch_start(self) -> None:
+        self.scorer = SCORERS[self.kind](self.stepped(self.average), self.trainer.val_dataloaders)  # type: ignore[arg-type]
+
+    def validation_step(self, batch: Batch | None, batch_idx: int) -> None:
+        self.scorer.add(batch)
+
+    def on_validation_epoch_end(self) -> None:
         """Keep an epoch's scores, and offer them to callbacks such as EarlyStopping."""
-        if not self.trainer.sanity_checking:
-            self.val_metrics = metrics
-            self.log_dict({f"val/{name}": value for name, value in metrics.items()}, logger=False)
+        self.scorer.finish()
+        if self.trainer.sanity_checking:
+            return
+        self.average.threshold = self.scorer.scores.best_threshold or self.average.threshold
+        self.val_metrics = self.scorer.overall()
+        self.log_dict({f"val/{k}": value for k, value in self.val_metrics.items()}, logger=False)
+        if hasattr(self, "_schedule"):
+            self._schedule.observe(self.score)
+
+    def on_validation_end(self) -> None:
+        if self._sharded:
+            with torch.inference_mode(False):
+                self.average.cpu()
+
+
+def _is_fsdp(trainer: Trainer) -> bool:
+    return isinstance(trainer.strategy, ModelParallelStrategy)

@@ -1,7 +1,8 @@
 """The training step's forward and backward passes, replayed from CUDA graphs.
 
-The encoder sees one shape and is captured once. The head is captured once for each number of
-object slots, which costs little memory; a head that is not `static` runs eagerly.
+The encoder sees one shape and is captured once. A detector's head is captured once for each number
+of object slots, which costs little memory; other heads share the encoder's graph. A head that is
+not `static` runs eagerly.
 """
 
 import logging
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from lightning_plants.core.losses import LossTerms
 from lightning_plants.core.structures import Features, Targets
 from lightning_plants.models import Model
 
@@ -34,8 +36,17 @@ class _Loss(nn.Module):
         super().__init__()
         self.head = head
 
-    def forward(self, features: Features, targets: Targets) -> dict[str, Tensor]:
+    def forward(self, features: Features, targets: Targets) -> LossTerms:
         return self.head.loss(features, targets)
+
+
+class _Whole(nn.Module):
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: Tensor, targets: Targets) -> LossTerms:
+        return self.model.loss_terms(images, targets)
 
 
 class _Graph:
@@ -77,15 +88,20 @@ def _tensors(leaves: list[Any]) -> list[Tensor]:
 
 
 class CapturedLoss:
-    """`model.loss`, replayed where it can be. Where capture fails it says so once and goes on."""
+    """`model.loss_terms`, replayed. Where capture fails it says so once and goes on eagerly."""
 
     def __init__(self, model: Model) -> None:
         self._encode, self._loss = _Encode(model.encoder), _Loss(model.head)
         self._head_is_static = getattr(model.head, "static", False)
+        has_slots = model.task in ("detect", "segment")
+        self._whole = _Whole(model) if self._head_is_static and not has_slots else None
         self._graphs: dict[tuple[Any, ...], _Graph] = {}
         self.failed = False
 
-    def __call__(self, images: Tensor, targets: Targets) -> dict[str, Tensor]:
+    def __call__(self, images: Tensor, targets: Targets) -> LossTerms:
+        if self._whole is not None:
+            unread = dict.fromkeys(("boxes", "labels", "valid"))  # their shapes would vary
+            return self._run(self._whole, images, targets._replace(**unread))  # type: ignore[arg-type]
         maps, pooled = self._run(self._encode, images)
         features = Features(maps, pooled, (images.shape[2], images.shape[3]))
         if self._head_is_static:

@@ -10,13 +10,14 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
 from torch import Tensor
 
+from lightning_plants.core.distributed import gathered
 from lightning_plants.core.errors import UserError
 from lightning_plants.core.files import atomic
 
 FORMAT_VERSION = 1
 _SAVE_SECONDS = 60.0
 _SAVE_SHARE = 0.02  # of the run's time, at most
-_CHECK_SECONDS = 1.0
+_CHECK_STEPS = 32
 
 
 class Diverged(UserError):
@@ -24,15 +25,15 @@ class Diverged(UserError):
 
 
 class DivergenceGuard(Callback):
-    """Stops a diverged run. Reading the loss waits for the device, so not every step does."""
+    """Stops a diverged run, on all ranks at once.
 
-    _checked = 0.0
+    Reading the loss waits for the device, so not every step does.
+    """
 
     def on_train_batch_end(
         self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        if time.monotonic() - self._checked > _CHECK_SECONDS:
-            self._checked = time.monotonic()
+        if batch_idx % _CHECK_STEPS == 0:
             self._stop_unless(math.isfinite(task.train_losses.means()["loss"]), trainer)
 
     def on_validation_start(self, trainer: Trainer, task: Any) -> None:
@@ -48,7 +49,7 @@ class DivergenceGuard(Callback):
 
     @staticmethod
     def _stop_unless(finite: bool, trainer: Trainer) -> None:
-        if not finite:
+        if not all(gathered(finite)):
             raise Diverged(
                 f"The loss turned NaN in epoch {trainer.current_epoch + 1}, so the run has "
                 "stopped. Lower --model.lr, or try --trainer.precision 32-true."
@@ -62,9 +63,17 @@ class BestWeights(Callback):
         self.score, self.epoch, self.threshold = -math.inf, 0, 0.0
         self.weights: dict[str, Tensor] = {}
 
+    def on_train_start(self, trainer: Trainer, task: Any) -> None:
+        if task.val_metrics:  # of a probe that was solved before the first epoch
+            self._offer(task, 0)
+
     def on_validation_end(self, trainer: Trainer, task: Any) -> None:
-        if not trainer.sanity_checking and task.val_metrics[task.monitor] >= self.score:
-            self.score, self.epoch = task.val_metrics[task.monitor], trainer.current_epoch + 1
+        if not trainer.sanity_checking:
+            self._offer(task, trainer.current_epoch + 1)
+
+    def _offer(self, task: Any, epoch: int) -> None:
+        if task.score >= self.score:
+            self.score, self.epoch = task.score, epoch
             self.threshold = task.average.threshold
             self.weights.clear()
             self.weights |= {
@@ -88,7 +97,8 @@ class LastCheckpoint(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
         is_last = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
-        if is_last or trainer.global_step == trainer.max_steps or time.monotonic() >= self._due:
+        is_due = gathered(time.monotonic() >= self._due)[0]  # every rank takes part in a save
+        if is_last or trainer.global_step == trainer.max_steps or is_due:
             started = time.monotonic()
             trainer.save_checkpoint(self.path, weights_only=False)
             self.epoch, now = trainer.current_epoch + 1, time.monotonic()

@@ -1,7 +1,5 @@
 """A row for each epoch, in `metrics.csv` and the loggers."""
 
-import csv
-import io
 import time
 from pathlib import Path
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 import psutil
 from lightning.pytorch import Callback, Trainer
 
-from lightning_plants.core.files import write_text
+from lightning_plants.core.tables import write_csv
 
 
 def seconds_since_launch() -> float:
@@ -17,9 +15,12 @@ def seconds_since_launch() -> float:
 
 
 class History(Callback):
-    """Records losses, scores and speed. Speed counts loading and augmenting, not validation."""
+    """Records losses, scores and speed. Speed counts loading and augmenting, not validation.
 
-    def __init__(self, path: Path) -> None:
+    Every rank takes part. Only the first has a `path`.
+    """
+
+    def __init__(self, path: Path | None) -> None:
         self.path = path
         self.rows: list[dict[str, float]] = []
         self._images, self._seconds = 0, 0.0
@@ -41,7 +42,8 @@ class History(Callback):
             self._validating += time.perf_counter() - self._paused
 
     def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
-        losses, images = task.train_losses.means(), task.train_losses.images
+        meter = task.train_losses.of_all_ranks()
+        losses, images = meter.means(), meter.images
         seconds = time.perf_counter() - self._started - self._validating
         self._images, self._seconds = self._images + images, self._seconds + seconds
         row = {
@@ -53,11 +55,9 @@ class History(Callback):
             **{f"val/{name}": value for name, value in task.val_metrics.items()},
         }
         self.rows.append(row)
-        table = io.StringIO()
-        writer = csv.DictWriter(table, list({key: None for row in self.rows for key in row}))
-        writer.writeheader()
-        writer.writerows(self.rows)
-        write_text(self.path, table.getvalue())
+        if self.path:
+            columns = list({key: None for row in self.rows for key in row})
+            write_csv(self.path, [columns, *([row.get(k) for k in columns] for row in self.rows)])
         for logger in trainer.loggers:
             logger.log_metrics(row, trainer.global_step)
 

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from lightning_plants.autoencoder import Autoencoder
 from lightning_plants.core.errors import UserError
 from lightning_plants.core.hardware import free_memory
 from lightning_plants.models import Model
@@ -28,14 +29,20 @@ def is_out_of_memory(error: BaseException) -> bool:
     return failed_on_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
-def check_batch_fits(model: Model, batch_size: int, device: torch.device, mixed: bool) -> None:
-    """Refuse a batch whose activations, measured on one small image, exceed the free memory."""
+def check_batch_fits(
+    model: Model, batch_size: int, device: torch.device, mixed: bool, sharers: int, shards: int
+) -> None:
+    """Refuse a batch whose activations, measured on one small image, exceed the free memory.
+
+    `sharers` processes use the same memory, and FSDP cuts the weights into `shards`.
+    """
     size, multiple = model.preprocessing.image_size, model.encoder.size_multiple
     side = min(size, math.ceil(_PROBE_SIDE / multiple) * multiple)
     activations = _saved_bytes(model, side) * (size / side) ** 2 * (0.5 if mixed else 1)
     an_image = activations + _BYTES_A_PIXEL * size**2
-    fixed = _WEIGHT_COPIES * sum(parameter.nbytes for parameter in model.parameters())
-    needed, free = fixed + batch_size * an_image, free_memory(device)
+    fixed = sum(p.nbytes * (_WEIGHT_COPIES if p.requires_grad else 2) for p in model.parameters())
+    fixed //= shards
+    needed, free = fixed + batch_size * an_image, free_memory(device) / sharers
     if needed > free:
         fitting = max(0, int((0.8 * free - fixed) / an_image))
         raise out_of_memory(
@@ -46,7 +53,7 @@ def check_batch_fits(model: Model, batch_size: int, device: torch.device, mixed:
 
 
 def _saved_bytes(model: Model, side: int) -> int:
-    """What autograd keeps of one image's pass through the encoder."""
+    """What autograd keeps of one image's pass through the encoder, and through a decoder."""
     weights = {parameter.untyped_storage().data_ptr() for parameter in model.parameters()}
     saved: dict[int, int] = {}
 
@@ -56,8 +63,11 @@ def _saved_bytes(model: Model, side: int) -> int:
             saved[storage.data_ptr()] = storage.nbytes()
         return tensor.detach()
 
-    was_training = model.training
+    modes = {layer: layer.training for layer in model.modules()}
+    run = model.loss_terms if isinstance(model, Autoencoder) else model.encoder
     with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(count, lambda x: x):
-        model.eval().encoder(torch.zeros(1, 3, side, side))
-    model.train(was_training)
+        model.eval()
+        run(torch.zeros(1, 3, side, side))
+    for layer, mode in modes.items():
+        layer.training = mode
     return sum(saved.values())

@@ -1,6 +1,5 @@
-"""The optimiser, its learning rates by layer, and their schedule."""
+"""The optimiser, and what each layer learns at."""
 
-import math
 from collections import defaultdict
 from typing import Any, Literal
 
@@ -8,6 +7,18 @@ import torch
 from torch import nn
 
 OptimizerName = Literal["adamw", "adam", "sgd", "rmsprop"]
+
+
+def freeze_first(backbone: nn.Module, share: float) -> None:
+    """Fix this share of the layers that have weights, and their BatchNorm statistics."""
+    layers = [layer for layer in backbone.modules() if list(layer.parameters(recurse=False))]
+    for layer in layers[: round(share * len(layers))]:
+        for parameter in layer.parameters(recurse=False):
+            parameter.requires_grad_(False)
+        if hasattr(layer, "running_mean"):
+            layer.eval()
+    if share == 1:
+        backbone.eval()
 
 
 def backbone_scales(backbone: Any, scale: float, layer_decay: float) -> dict[nn.Parameter, float]:
@@ -45,15 +56,20 @@ def make_optimizer(
     if name == "rmsprop":
         return torch.optim.RMSprop(groups, foreach=True)
     if name == "sgd":
-        return torch.optim.SGD(groups, momentum=momentum, fused=True)
+        is_sharded = hasattr(next(model.parameters()), "to_local")  # which fused SGD cannot take
+        return torch.optim.SGD(groups, momentum=momentum, fused=not is_sharded)
     adam = torch.optim.AdamW if name == "adamw" else torch.optim.Adam
     return adam(groups, betas=(momentum, 0.999), fused=True)
 
 
-def warmup_cosine(step: int, steps: int, warmup: float, floor: float = 0.02) -> float:
-    """The factor on the learning rate: a ramp over a share of the run, then a cosine to `floor`."""
-    ramp = max(1, round(warmup * steps))
-    if step < ramp:
-        return (step + 1) / ramp
-    progress = min(1, (step - ramp) / max(1, steps - ramp))
-    return floor + (1 - floor) * (1 + math.cos(math.pi * progress)) / 2
+def clip_gradients(
+    optimizer: torch.optim.Optimizer, limit: float, algorithm: str | None, scaler: Any
+) -> None:
+    # A fused optimiser undoes fp16's loss scaling itself, so these gradients still carry it.
+    if scaler is not None and optimizer.defaults.get("fused"):
+        limit *= scaler.get_scale()
+    parameters = [p for group in optimizer.param_groups for p in group["params"]]
+    if algorithm == "value":
+        nn.utils.clip_grad_value_(parameters, limit)
+    else:
+        nn.utils.clip_grad_norm_(parameters, limit)

@@ -34,6 +34,8 @@ class RunProgress(ProgressBar):
         self._shown = 0.0
 
     def on_train_start(self, trainer: Trainer, task: Any) -> None:
+        for remark in task.remarks:
+            self._console.print(remark)
         self._started, self._first_step = time.monotonic(), trainer.global_step
         self._steps = trainer.estimated_stepping_batches
         if not self._bar.disable:
@@ -49,7 +51,7 @@ class RunProgress(ProgressBar):
             return
         losses = task.train_losses.means()
         self._shown = time.monotonic()
-        rate = task.train_losses.images / (self._shown - self._epoch_started)
+        rate = task.train_losses.images * trainer.world_size / (self._shown - self._epoch_started)
         self._bar.update(
             self._row,
             description=self._epoch(trainer),
@@ -62,11 +64,12 @@ class RunProgress(ProgressBar):
     def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
         shown = {name: task.val_metrics[name] for name in task.headline if name in task.val_metrics}
         scores = [f"{name} {value:.3f}" for name, value in shown.items()]
+        row = self._history.rows[-1]
         parts = (
             f"epoch {self._epoch(trainer)}",
-            _losses(task.train_losses.means()),
+            _losses({k[6:]: v for k, v in row.items() if k.startswith("train/loss")}),
             " ".join(["val", *scores]) * bool(scores),
-            self._pace(trainer, self._history.rows[-1]["train/images_per_second"]),
+            self._pace(trainer, row["train/images_per_second"]),
         )
         self._console.print("  ".join(filter(None, parts)))
 

@@ -20,6 +20,9 @@ FINGERPRINT = "fingerprint.json"
 HISTORY = "metrics.csv"
 METRICS = "metrics.json"
 REPORT = "report.html"
+PANEL = "reconstructions.png"
+PREDICTIONS = "predictions.csv"
+CONFUSION = "confusion_{}.csv"
 CHECKPOINT = "checkpoints/last.ckpt"
 
 
@@ -41,6 +44,8 @@ class RunFolder:
     @classmethod
     def create(cls, out: Path | None, name: str) -> "RunFolder":
         """Claim `out`, or else the first free `runs/<name>-<n>`. Two runs never get the same."""
+        if out:
+            cls.check_free(out)
         numbered = (Path("runs", f"{name}-{n}") for n in itertools.count(1))
         for path in [out] if out else numbered:
             try:
@@ -56,6 +61,12 @@ class RunFolder:
                 ) from error
             return cls(path)
         raise _taken(path)
+
+    def written(self) -> list[str]:
+        """The files that a user will want, the main ones first."""
+        main = ["model.safetensors", REPORT, METRICS, HISTORY, CONFIG, SPLIT, PANEL, PREDICTIONS]
+        names = [*main, CONFUSION.format("val"), CONFUSION.format("test"), CHECKPOINT]
+        return [name for name in names if (self.path / name).exists()]
 
     def write_json(self, name: str, content: Any) -> None:
         write_text(self.path / name, json.dumps(content, indent=1, ensure_ascii=False) + "\n")

@@ -37,7 +37,7 @@ def test_straddling_groups_get_a_second_score_wherever_one_is_shown(cli, tmp_pat
     printed = cli("fit", "-c", "mae_yolo", *QUICK, "--data.root", root, group, "--out=run")
     assert "untouched_map" in printed and "the 3 images of untouched groups" in printed
     assert "the 3 images of untouched groups" in cli("validate", "run")
-    assert "untouched groups only" in Path("run/report.html").read_text()
+    assert "Untouched groups only" in Path("run/report.html").read_text()
     assert "val/untouched_map50" in Path("run/metrics.csv").read_text()
     whole = json.loads(cli("validate", "run", "--json"))
     for name in "ab":

@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 
 import lightning_plants as lp
 from helpers import QUICK, REPO, python, write, yolo_folder
+from lightning_plants.core.losses import divided
 from lightning_plants.heads.yolo import YoloHead
 
 FIT = ["fit", "-c", "mae_yolo", *QUICK]
@@ -80,7 +81,7 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(refusal, mo
     def spoilt(self, features, targets):
         steps.extend([1] * self.training)
         factor = float("nan") if len(steps) > 3 else 1
-        return {name: value * factor for name, value in loss(self, features, targets).items()}
+        return {name: x * factor for name, x in divided(loss(self, features, targets)).items()}
 
     monkeypatch.setattr(YoloHead, "loss", spoilt)
     message = refusal(*FIT, "--trainer.max_epochs=9", "--out=run")

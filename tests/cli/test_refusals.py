@@ -13,7 +13,7 @@ FIT = ["fit", "-c", "mae_yolo", *QUICK]
     ("option", "words"),
     [
         ("--model.backbone=vit-base-mae", "Did you mean 'vit_base_mae'"),
-        ("--model.head=yolov5", "Choices: yolo"),
+        ("--model.head=yolov5", "Did you mean 'yolo'"),
         ("--model.neck=pan", "Unknown neck 'pan'"),
         ("--model.backbon=x", "Did you mean '--model.backbone'"),
         ("--data.rot=x", "Did you mean '--data.root'"),

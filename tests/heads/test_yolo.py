@@ -8,6 +8,7 @@ from torch.nn import functional as F
 from torchvision.ops import complete_box_iou_loss
 
 from helpers import random_targets, small_model
+from lightning_plants.core.losses import divided
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Targets
@@ -82,7 +83,7 @@ def test_losses_equal_a_loop():
         "objectness": sum(objectness) / len(box),
         "class": 0.5 * torch.stack(classes).mean(),
     }
-    torch.testing.assert_close(head.loss(features, targets), expected)
+    torch.testing.assert_close(divided(head.loss(features, targets)), expected)
 
 
 def test_padding_changes_no_loss():

@@ -3,23 +3,28 @@ import copy
 import pytest
 import torch
 
-from helpers import needs_gpu, random_targets, small_model
+from helpers import SMALL, needs_gpu, random_targets, small_model
+from lightning_plants.core.losses import divided
 from lightning_plants.core.structures import Targets
+from lightning_plants.models import Architecture
 from lightning_plants.training.capture import CapturedLoss, own_gradients
 
+CLASSIFIER = Architecture("timm/resnet10t", "linear")
 
-def compare_with_eager(device, autocast=False, **tolerance):
+
+def compare_with_eager(device, autocast=False, architecture=SMALL, **tolerance):
     """Steps of two batches each, whose slots change, with the weights moving between steps."""
-    eager = small_model().to(device, memory_format=torch.channels_last)
+    eager = small_model(architecture=architecture).to(device, memory_format=torch.channels_last)
     replayed = copy.deepcopy(eager)
     captured = CapturedLoss(replayed)
     for step in ((8, 8), (32, 8), (32, 32)):
         for slots in step:
             images = torch.randn(4, 3, 64, 64, device=device)
             targets = Targets(*(x.to(device) for x in random_targets(4, slots)[:3]))
+            targets = targets._replace(classes=torch.rand(4, 3, device=device).softmax(1))
             for loss in (eager.loss, captured):
                 with torch.autocast(device, torch.bfloat16, autocast, cache_enabled=False):
-                    losses = loss(images, targets)
+                    losses = divided(loss(images, targets))
                 sum(losses.values()).backward()
             own_gradients(replayed)
         gradients = ({n: p.grad for n, p in m.named_parameters()} for m in (replayed, eager))
@@ -34,8 +39,11 @@ def compare_with_eager(device, autocast=False, **tolerance):
 
 @needs_gpu
 @pytest.mark.parametrize(("autocast", "tolerance"), [(False, 2e-3), (True, 3e-2)])
-def test_captured_gradients_equal_eager_ones(autocast, tolerance):
-    assert not compare_with_eager("cuda", autocast, atol=tolerance, rtol=tolerance).failed
+@pytest.mark.parametrize("architecture", [SMALL, CLASSIFIER])
+def test_captured_gradients_equal_eager_ones(autocast, tolerance, architecture):
+    assert not compare_with_eager(
+        "cuda", autocast, architecture, atol=tolerance, rtol=tolerance
+    ).failed
 
 
 def test_capture_is_made_once_a_shape_and_leaves_batchnorm_alone(monkeypatch):
@@ -60,6 +68,8 @@ def test_capture_is_made_once_a_shape_and_leaves_batchnorm_alone(monkeypatch):
     monkeypatch.setattr(torch.cuda, "make_graphed_callables", record)
     assert not compare_with_eager("cpu", atol=1e-4, rtol=1e-3).failed
     assert len(recorded) == 3  # the encoder, and the head at 8 and at 32 slots
+    assert not compare_with_eager("cpu", architecture=CLASSIFIER, atol=1e-3, rtol=1e-3).failed
+    assert len(recorded) == 4  # a classifier is one graph, whatever the slots
 
 
 def test_a_failed_capture_is_told_once_and_training_goes_on(monkeypatch, caplog):

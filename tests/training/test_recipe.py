@@ -7,7 +7,8 @@ from helpers import small_model
 from lightning_plants.core.hardware import has_bf16
 from lightning_plants.training.averaging import WeightAverage
 from lightning_plants.training.checkpoints import AtomicCheckpointIO
-from lightning_plants.training.optimizer import backbone_scales, make_optimizer, warmup_cosine
+from lightning_plants.training.optimizer import backbone_scales, make_optimizer
+from lightning_plants.training.schedule import Schedule
 
 
 def test_learning_rates_fall_by_layer_and_only_matrices_decay():
@@ -24,7 +25,7 @@ def test_learning_rates_fall_by_layer_and_only_matrices_decay():
 
 @pytest.mark.parametrize("steps", [100, 100_000])
 def test_warm_up_scales_with_the_run(steps):
-    rates = [warmup_cosine(step, steps, 0.05) for step in range(steps)]
+    rates = [Schedule("cosine", steps, 10, 0.05, 0.1)(step) for step in range(steps)]
     assert rates.index(1) == steps // 20 - 1
     assert rates[0] > 0 and rates[-1] == pytest.approx(0.02, abs=1e-3)
 

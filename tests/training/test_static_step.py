@@ -1,6 +1,7 @@
 """The step must be fit for a CUDA graph. Meta tensors hold no values, so any read of one fails."""
 
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -8,10 +9,12 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from helpers import SMALL, random_targets, small_model
+import lightning_plants as lp
+from helpers import SMALL, random_targets
+from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.structures import Batch
 from lightning_plants.datamodules.augment.pipeline import NAMES, Augment
-from lightning_plants.tasks import Detector
+from lightning_plants.models import Architecture
 from lightning_plants.training.averaging import WeightAverage
 
 
@@ -72,15 +75,25 @@ def test_the_guard_catches_hazards(hazard):
 
 
 @pytest.mark.parametrize(
-    "architecture", [SMALL, replace(SMALL, backbone="timm/resnet10t", backbone_options={})]
+    ("kind", "architecture"),
+    [
+        (lp.Detector, SMALL),
+        (lp.Detector, replace(SMALL, backbone="timm/resnet10t", backbone_options={})),
+        (partial(lp.Classifier, label_smoothing=0.1), Architecture("shufflenet_v2_sk", "linear")),
+        (lp.MaskedAutoencoder, replace(SMALL, head="mae", head_options={"depth": 1})),
+    ],
 )
-def test_the_training_step_reads_nothing_on_the_host(architecture):
-    task = Detector(architecture.backbone, "yolo")
-    task.model, task.average = (small_model(architecture=architecture).to("meta") for _ in "ab")
+def test_the_training_step_reads_nothing_on_the_host(kind, architecture):
+    task = kind(architecture.backbone, head=architecture.head)
+    task.model, task.average = (
+        task.model_class(architecture, "abc", Preprocessing(64)).to("meta") for _ in "ab"
+    )
     task.on_train_start()
     averager = WeightAverage(task.model, task.average, 0.1)
     raw = Batch(
-        torch.zeros(4, 3, 64, 64, dtype=torch.uint8), random_targets(4, 8), torch.ones(4, 2)
+        torch.zeros(4, 3, 64, 64, dtype=torch.uint8),
+        random_targets(4, 8)._replace(classes=torch.ones(4, 3)),
+        torch.ones(4, 2),
     )
     raw = tree_map_only(torch.Tensor, lambda x: x.to("meta"), raw)
 

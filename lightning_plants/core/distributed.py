@@ -1,0 +1,40 @@
+"""Sums and lists over the processes of a job. With one process, each returns what it was given."""
+
+from typing import Any, NamedTuple, TypeVar
+
+from torch import Tensor
+from torch import distributed as dist
+
+T = TypeVar("T")
+
+
+class Rank(NamedTuple):
+    """A process's place in its job."""
+
+    number: int = 0
+    of: int = 1
+
+
+ALONE = Rank()
+
+
+def own_rank() -> Rank:
+    joined = dist.is_available() and dist.is_initialized()
+    return Rank(dist.get_rank(), dist.get_world_size()) if joined else ALONE
+
+
+def summed(values: Tensor) -> Tensor:
+    """Every rank must call it. It reads nothing on the host."""
+    if own_rank().of > 1:
+        values = values.clone()
+        dist.all_reduce(values)
+    return values
+
+
+def gathered(value: T) -> list[T]:
+    """Each rank's value, in their order. Every rank must call it."""
+    if own_rank().of == 1:
+        return [value]
+    values: list[Any] = [None] * own_rank().of
+    dist.all_gather_object(values, value)
+    return values

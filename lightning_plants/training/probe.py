@@ -1,0 +1,112 @@
+"""A frozen backbone's features, computed once, and a linear layer fitted to them."""
+
+import copy
+import itertools
+import math
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from lightning_plants.core.distributed import gathered, own_rank
+from lightning_plants.core.samples import Sample
+from lightning_plants.core.structures import Features
+from lightning_plants.core.threads import with_progress
+from lightning_plants.datamodules.augment.pipeline import Augment
+from lightning_plants.datamodules.feature_loader import Views
+from lightning_plants.datamodules.loader import BatchLoader
+from lightning_plants.datamodules.memo import Memo
+from lightning_plants.datamodules.module import PlantData
+from lightning_plants.models import Model
+
+TWO_WAY = ("flip", "grayscale")  # the augmentations that either happen or do not
+_PENALTY = 1.5  # on the squared weights, against the summed loss; chosen on five sets
+_CHUNK = 16_384
+
+
+class _Given(nn.Module):
+    def forward(self, pooled: Tensor) -> Features:
+        return Features((), pooled, (0, 0))
+
+
+def head_only(model: Model) -> Model:
+    """The same model, for batches that hold pooled features in place of images."""
+    view = copy.copy(model)
+    view._modules = {**model._modules, "encoder": _Given()}
+    return view
+
+
+class FeatureStore:
+    """Features by image and view. They are kept in the cache folder, for later runs and folds."""
+
+    def __init__(self, model: Model, data: PlantData, device: torch.device) -> None:
+        self._encoder, self._data, self._device = model.encoder, data, device
+        side = model.preprocessing.image_size
+        pattern = torch.arange(3.0 * side * side, device=device).sin().view(1, 3, side, side)
+        # What it makes of one picture tells apart its weights, its code and the precision.
+        identity = zlib.crc32(self._encode(pattern).tobytes())
+        name = "features", data.dataset.root, model.architecture, model.preprocessing, identity
+        self._memo = Memo(name)
+        self._known: dict[tuple[Any, ...], np.ndarray] = self._memo.recall() or {}
+
+    def views(self, samples: Sequence[Sample], chances: Mapping[str, float]) -> Views:
+        """For each combination of the `TWO_WAY` augmentations in `chances`."""
+        ways = [
+            tuple(itertools.compress(chances, applies))
+            for applies in itertools.product((False, True), repeat=len(chances))
+        ]
+        odds = [
+            math.prod(p if name in way else 1 - p for name, p in chances.items()) for way in ways
+        ]
+        return Views(torch.stack([self._pooled(samples, way) for way in ways]), odds)
+
+    def _pooled(self, samples: Sequence[Sample], way: tuple[str, ...]) -> Tensor:
+        def key(sample: Sample) -> tuple[Any, ...]:
+            return sample.name, sample.stamp, way
+
+        rank, data = own_rank(), self._data
+        own = samples[rank.number :: rank.of]
+        if missing := [sample for sample in own if key(sample) not in self._known]:
+            augment = Augment(way, dict.fromkeys(way, 1.0), data.preprocessing.image_size)
+            pixels = data.pixels.to(self._device)
+            loader = BatchLoader(missing, pixels, data.batch_size, augment=augment if way else None)
+            batches = with_progress(loader, "Computing features" * (rank.number == 0), len(loader))
+            rows = np.concatenate([self._encode(batch.images) for batch in batches])
+            self._known |= zip(map(key, missing), rows, strict=True)
+        before = len(self._known)
+        for part in gathered({key(sample): self._known[key(sample)] for sample in own}):
+            self._known |= part
+        if missing or len(self._known) > before:
+            self._memo.keep(self._known)
+        return torch.from_numpy(np.stack([self._known[key(sample)] for sample in samples]))
+
+    @torch.no_grad()
+    def _encode(self, images: Tensor) -> np.ndarray:
+        return self._encoder(images).pooled.float().cpu().numpy()
+
+
+def solve_head(head: Any, pooled: Tensor, labels: Tensor, weights: Tensor) -> None:
+    """Logistic regression by L-BFGS, on (N, C) features with (N,) labels and weights of mean 1."""
+    solver = torch.optim.LBFGS(head.parameters(), max_iter=100, line_search_fn="strong_wolfe")
+    device = next(head.parameters()).device
+
+    def objective() -> float:
+        solver.zero_grad()
+        squares = torch.stack([p.square().sum() for p in head.parameters() if p.ndim > 1])
+        total = _PENALTY * squares.sum() / len(labels)
+        total.backward()
+        value = total.item()
+        for chunk in zip(*(x.split(_CHUNK) for x in (pooled, labels, weights)), strict=True):
+            given, wanted, weight = (x.to(device) for x in chunk)
+            losses = F.cross_entropy(head(Features((), given, (0, 0))), wanted, reduction="none")
+            loss = (losses * weight).sum() / len(labels)
+            loss.backward()
+            value += loss.item()
+        return value
+
+    solver.step(objective)
+    solver.zero_grad()
