@@ -123,7 +123,7 @@ class ShuffleNetV2(nn.Module):
         widths = {4: _STEM} | {stride: width for stride, (width, _) in _STAGES.items()}
         self.strides = kept_strides(widths, strides)
         self.size_multiple = 1 if strides == () else self.strides[-1]
-        self.conv1 = ConvNormAct(3, _STEM, 3, 2, partial(nn.ReLU, inplace=True))
+        self.conv1 = ConvNormAct(3, _STEM, 3, 2, nn.Identity)
         self.stages = [stride for stride in _STAGES if stride <= self.strides[-1]]
         for number, stride in enumerate(self.stages, 2):
             self.add_module(f"stage{number}", _stage(widths[stride // 2], *_STAGES[stride], kind))
@@ -132,7 +132,8 @@ class ShuffleNetV2(nn.Module):
         self.feature_specs = tuple(FeatureSpec(widths[stride], stride) for stride in self.strides)
 
     def forward(self, images: Tensor) -> Features:
-        maps = {4: F.max_pool2d(self.conv1(images), 3, 2, 1)}
+        # ReLU after the pooling gives the same, on a quarter of the cells.
+        maps = {4: F.max_pool2d(self.conv1(images), 3, 2, 1).relu()}
         for number, stride in enumerate(self.stages, 2):
             maps[stride] = self.get_submodule(f"stage{number}")(maps[stride // 2])
         if self.conv5 is not None:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lightning_plants.core.hardware import without_autocast
 from lightning_plants.core.registry import register_head
 from lightning_plants.core.structures import Features, FeatureSpec, Targets
 
@@ -44,7 +45,7 @@ class LinearHead(nn.Module):
 
     def forward(self, features: Features) -> Tensor:
         """(B, K) logits, in float32."""
-        with torch.autocast(features.pooled.device.type, enabled=False):
+        with without_autocast(features.pooled.device):
             return self.linear((features.pooled.float() - self.mean) / self.deviation)
 
     def loss(self, features: Features, targets: Targets) -> dict[str, Tensor]:

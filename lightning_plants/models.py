@@ -67,12 +67,12 @@ class Encoder(nn.Module):
         self, backbone: Any, strides: Sequence[int], neck: str | None, options: dict[str, Any]
     ) -> None:
         super().__init__()
-        self.backbone, self._reads_maps = backbone, bool(strides)
+        self.backbone = backbone
         specs = [FeatureSpec(*spec) for spec in backbone.feature_specs]
         level_of = {spec.stride: level for level, spec in enumerate(specs)}
         self.pyramid: SimplePyramid | None = None
         if not strides:  # the head reads the pooled features
-            self.levels = [len(specs) - 1]
+            self.levels: list[int] = []
             specs = [specs[-1]._replace(channels=getattr(backbone, "pooled_width", specs[-1][0]))]
         elif level_of.keys() >= set(strides):
             self.levels = [level_of[stride] for stride in strides]
@@ -86,7 +86,7 @@ class Encoder(nn.Module):
 
     def forward(self, images: Tensor) -> Features:
         features: Features = self.backbone(images)
-        if self._reads_maps:
+        if self.levels or self.pyramid is not None:
             self._check(features, images)
         if self.pyramid is None:
             maps = tuple(features.maps[level] for level in self.levels)

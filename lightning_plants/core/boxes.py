@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import batched_nms
 
+from lightning_plants.core.hardware import without_autocast
 from lightning_plants.core.structures import Detections
 
 EPS = 1e-7
@@ -56,7 +57,7 @@ def suppress(
 ) -> list[Detections]:
     """Class-wise NMS of (B, N, 4) candidates that score at least `threshold`, with no cap."""
     results = []
-    with torch.autocast(boxes.device.type, enabled=False):
+    with without_autocast(boxes.device):
         for candidates in map(Detections, boxes.float(), scores.float(), labels):
             found = candidates[candidates.scores >= threshold]
             results.append(found[batched_nms(found.boxes, found.scores, found.labels, iou)])

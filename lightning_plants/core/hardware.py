@@ -2,10 +2,13 @@
 
 import ctypes
 import platform
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
+from torch import nn
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
@@ -23,10 +26,23 @@ def has_bf16(device_type: str) -> bool:
     return device_type == "cpu" and any(abilities.get(k) for k in ("avx512_bf16", "amx_bf16"))
 
 
-def training_layout(device_type: str) -> torch.memory_format:
-    """Channels last, except on AVX2 CPUs, where its weight gradients take up to thrice as long."""
+def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    """A block in which float32 stays float32."""
+    if torch.amp.is_autocast_available(device.type):
+        return torch.autocast(device.type, enabled=False)
+    return nullcontext()
+
+
+def training_layout(model: nn.Module, device_type: str) -> torch.memory_format:
+    """Channels last, except for models of full 3x3 convolutions on AVX2 CPUs.
+
+    There their weight gradients take up to thrice as long. Depthwise models still gain.
+    """
+    convs = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d)]
+    full = sum(c.weight.numel() for c in convs if c.groups == 1 and c.kernel_size != (1, 1))
     is_avx2 = device_type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
-    return torch.contiguous_format if is_avx2 else torch.channels_last
+    is_slow = is_avx2 and 4 * full > sum(conv.weight.numel() for conv in convs)
+    return torch.contiguous_format if is_slow else torch.channels_last
 
 
 def free_memory(device: torch.device) -> int:

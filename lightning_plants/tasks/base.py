@@ -200,7 +200,7 @@ class Task(LightningModule):
             "Add images; `lightning audit` shows the groups.",
         )
         average.load_state_dict(model.state_dict())
-        layout = training_layout(device.type)
+        layout = training_layout(model, device.type)
         self.model, self.average = (one.to(memory_format=layout) for one in (model, average))
 
     def fit_to_data(self, model: Model, data: PlantData) -> None:
@@ -263,7 +263,7 @@ class Task(LightningModule):
         self._loss: Callable[[Tensor, Targets], LossTerms] = (
             CapturedLoss(model) if self._captured else model.loss_terms
         )
-        self._layout = training_layout(self.device.type)
+        self._layout = training_layout(self.model, self.device.type)
         averager = ShardedAverage if self._sharded else WeightAverage
         self._averager = averager(self.model, self.average, self.averaging)
 
