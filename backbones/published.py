@@ -1,14 +1,17 @@
 """Published weights: fetching them, and loading those that fit a backbone."""
 
 import logging
+import math
 import pickle
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from lightning_plants.core.errors import UserError, require, some
 
@@ -17,7 +20,7 @@ log = logging.getLogger(__name__)
 _SCRATCH = "--model.pretrained false to train from scratch"
 
 
-def unavailable(name: str, error: Exception) -> UserError:
+def _unavailable(name: str, error: Exception) -> UserError:
     cause = str(error).strip().partition("\n")[0]
     return UserError(
         f"The weights of '{name}' cannot be had ({cause}). Connect and run again, or pass "
@@ -57,7 +60,37 @@ def torchvision_weights(name: str, model: str, pretrained: bool | str) -> Mappin
     try:
         return get_model_weights(model).DEFAULT.get_state_dict(check_hash=True, weights_only=True)
     except (OSError, RuntimeError) as error:
-        raise unavailable(name, error) from error
+        raise _unavailable(name, error) from error
+
+
+def timm_model(name: str, pretrained: bool | str, shown_as: str = "", **options: Any) -> Any:
+    import timm
+
+    if isinstance(pretrained, str):
+        path = Path(pretrained).expanduser()
+        file = path / "model.safetensors" if path.is_dir() else path
+        options["pretrained_cfg_overlay"] = {"file": str(file)}
+    # It warns of the classifier's weights, which a feature extractor has no place for.
+    logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
+    try:
+        return timm.create_model(name, pretrained=bool(pretrained), **options)
+    except Exception as error:  # the hub's client raises its own, its transport's and the disk's
+        if not pretrained:
+            raise
+        raise _unavailable(shown_as or f"timm/{name}", error) from error
+
+
+def timm_weights(name: str, model: str, pretrained: bool | str) -> Mapping[str, Tensor]:
+    """The published weights of a timm model, or the user's copy of them."""
+    if isinstance(pretrained, str):
+        return read_weights(pretrained)
+    return timm_model(model, True, shown_as=name).state_dict()
+
+
+def resize_bias_table(table: Tensor, window: int) -> Tensor:
+    """Swin's (offsets, heads) attention biases, for another square window."""
+    square = table.T.unflatten(1, (math.isqrt(len(table)), -1))[None]
+    return F.interpolate(square, 2 * window - 1, mode="bicubic")[0].flatten(1).T
 
 
 def load_matching(

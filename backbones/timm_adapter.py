@@ -1,17 +1,15 @@
 """`timm/<name>`: any timm model that gives feature maps, held to the backbone contract."""
 
-import logging
 import math
 from collections.abc import Sequence
 from itertools import takewhile
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lightning_plants.backbones.published import unavailable
+from lightning_plants.backbones.published import resize_bias_table, timm_model
 from lightning_plants.core.errors import UserError, did_you_mean
 from lightning_plants.core.registry import register_backbone
 from lightning_plants.core.structures import Features, FeatureSpec
@@ -73,13 +71,13 @@ class TimmBackbone(nn.Module):
         elif name.startswith("swin"):
             options["strict_img_size"] = False
         if self._classifies:
-            self.model = _create(
+            self.model = timm_model(
                 name, pretrained, num_classes=0, **options | {"features_only": False}
             )
             self.feature_specs = (FeatureSpec(self.model.num_features, rounded[-1]),)
             self.pooled_width = getattr(self.model, "head_hidden_size", self.model.num_features)
         else:
-            self.model = _create(name, pretrained, out_indices=levels, **options)
+            self.model = timm_model(name, pretrained, out_indices=levels, **options)
             widths = self.model.feature_info.channels()
             self.feature_specs = tuple(map(FeatureSpec, widths, (rounded[i] for i in levels)))
         layout = getattr(self.model, "output_fmt", None)
@@ -123,30 +121,7 @@ class TimmBackbone(nn.Module):
         return weights
 
 
-def resize_bias_table(table: Tensor, window: int) -> Tensor:
-    """Swin's (offsets, heads) attention biases, for another square window."""
-    square = table.T.unflatten(1, (math.isqrt(len(table)), -1))[None]
-    return F.interpolate(square, 2 * window - 1, mode="bicubic")[0].flatten(1).T
-
-
 def _resize(maps: Tensor, height: int, width: int) -> Tensor:
     if maps.shape[2:] == (height, width):
         return maps
     return F.interpolate(maps, (height, width), mode="bilinear")
-
-
-def _create(name: str, pretrained: bool | str, **options: Any) -> Any:
-    import timm
-
-    if isinstance(pretrained, str):
-        path = Path(pretrained).expanduser()
-        file = path / "model.safetensors" if path.is_dir() else path
-        options["pretrained_cfg_overlay"] = {"file": str(file)}
-    # It warns of the classifier's weights, which a feature extractor has no place for.
-    logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
-    try:
-        return timm.create_model(name, pretrained=bool(pretrained), **options)
-    except Exception as error:  # the hub's client raises its own, its transport's and the disk's
-        if not pretrained:
-            raise
-        raise unavailable(f"timm/{name}", error) from error

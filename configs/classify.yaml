@@ -18,6 +18,7 @@ model:
     backbone_lr_scale: 0.05
     warmup: 0.1
     label_smoothing: 0.1
+    length: 16
 
 data:
   class_path: lightning_plants.datamodules.module.PlantData
@@ -29,7 +30,6 @@ data:
     augment_chances: {resized_crop: 0.5}
 
 trainer:
-  max_epochs: 8
   gradient_clip_val: 1.0
 
 # These apply only without --data.root: a small backbone that needs no download.
@@ -38,11 +38,9 @@ sample:
     init_args:
       backbone: shufflenet_v2_liteconv
       pretrained: false
-      freeze: false
       lr: 0.003
+      length: 20
   data:
     init_args:
       image_size: 96
       batch_size: 32
-  trainer:
-    max_epochs: 6

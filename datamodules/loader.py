@@ -9,14 +9,13 @@ import torch
 from torch import Tensor
 
 from lightning_plants.core.distributed import ALONE, Rank
-from lightning_plants.core.images import Size
 from lightning_plants.core.preprocessing import Preprocessing
-from lightning_plants.core.samples import IGNORE, Sample
+from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Batch, Targets
 from lightning_plants.core.threads import map_ahead
 from lightning_plants.datamodules.order import in_order, shuffled
 from lightning_plants.datamodules.pixels import Pixels
-from lightning_plants.datamodules.shapes import instance_map, semantic_map
+from lightning_plants.datamodules.truth_maps import TruthMaps
 
 MIN_SLOTS = 8
 
@@ -37,20 +36,6 @@ def pad_targets(samples: Sequence[Sample], preprocessing: Preprocessing) -> list
         labels[row, :count] = sample.labels
         valid[row, :count] = True
     return [boxes, labels, valid]
-
-
-def pad_masks(
-    samples: Sequence[Sample],
-    preprocessing: Preprocessing,
-    draw: Callable[[Sample, Size], np.ndarray],
-    fill: int,
-) -> np.ndarray:
-    """(B, S, S): each sample's mask, where its photo lies on the canvas."""
-    masks = (draw(sample, preprocessing.fitted(sample.size)) for sample in samples)
-    side = preprocessing.image_size
-    return np.stack(
-        [np.pad(m, [(0, side - n) for n in m.shape], constant_values=fill) for m in masks]
-    )
 
 
 class BatchLoader:
@@ -85,6 +70,7 @@ class BatchLoader:
     ) -> None:
         self.samples, self.pixels, self.seed, self.augment = samples, pixels, seed, augment
         self.task, self.num_classes, self.rank, self.weights = task, num_classes, rank, weights
+        self._masks = TruthMaps(pixels.preprocessing, instances=task == "segment")
         self.batch_size = min(batch_size, math.ceil(len(samples) / (rank.of if seed else 1)))
 
     def __len__(self) -> int:
@@ -123,11 +109,8 @@ class BatchLoader:
         arrays = dict(zip(Targets._fields, pad_targets(samples, preprocessing), strict=False))
         if self.task == "classify":
             arrays["classes"] = self._classes(samples)
-        elif self.task == "segment":
-            instances = pad_masks(samples, preprocessing, instance_map, 0)
-            arrays["instances"] = instances.astype(np.int64)
-        elif self.task == "semantic":
-            arrays["semantic"] = pad_masks(samples, preprocessing, semantic_map, IGNORE)
+        elif self.task in ("segment", "semantic"):
+            arrays["instances" if self.task == "segment" else "semantic"] = self._masks(samples)
         return {"images": self.pixels.fetch(samples), "sizes": sizes, **arrays}
 
     def _classes(self, samples: Sequence[Sample]) -> np.ndarray:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -22,7 +23,8 @@ from lightning_plants.datamodules.order import balancing_weights
 from lightning_plants.datamodules.pixels import Pixels, Place
 from lightning_plants.datamodules.pretraining import open_folder
 from lightning_plants.datamodules.reading import Reading
-from lightning_plants.datamodules.synthetic.sample import sample_folder
+from lightning_plants.datamodules.synthetic.sample import Subject, sample_folder
+from lightning_plants.datamodules.synthetic.scenes import CLASS_NAMES
 
 MAX_IMAGE_SIZE = 4096
 _CROP = 224 / 256
@@ -53,6 +55,8 @@ class PlantData(LightningDataModule):
         cache_gb: The size that the disk caches of all runs stay under.
         sample_scenes: Training scenes in the synthetic sample.
         balance: Whether to show every class equally often in training.
+        black_outside: A format in the folder whose outlines are kept; the rest is painted black.
+        sample: What the synthetic sample shows: plants on soil, or a green wall.
     """
 
     def __init__(
@@ -77,6 +81,8 @@ class PlantData(LightningDataModule):
         cache_gb: float = 50.0,
         sample_scenes: int = 1024,
         balance: bool = False,
+        black_outside: str | None = None,
+        sample: Subject | None = None,
     ) -> None:
         super().__init__()
         require(
@@ -91,7 +97,7 @@ class PlantData(LightningDataModule):
             image_size, resize == "stretch", enhancer, crop=_CROP if resize == "crop" else None
         )
         self.augment = Augment(augment or (), augment_chances, image_size)
-        self.balance = balance
+        self.balance, self.sample = balance, sample or "plants"
         self.features: dict[str, Views] = {}  # by split, where a probe has no need of images
         self.cache, self.cache_gb, self.sample_scenes = cache, cache_gb, sample_scenes
         self.options = Options(
@@ -104,6 +110,7 @@ class PlantData(LightningDataModule):
             masks=masks,
             mask_classes=mask_classes,
             mask_foreground=mask_foreground,
+            black_outside=black_outside,
         )
 
     def set_task(self, task: str) -> None:
@@ -112,14 +119,28 @@ class PlantData(LightningDataModule):
             not self.preprocessing.crop or task in ("classify", PRETRAIN),
             "--data.resize crop would cut labelled objects off. Use letterbox or stretch.",
         )
+        require(
+            not (self.preprocessing.crop and self.options.black_outside),
+            "--data.black_outside needs whole photos. Use --data.resize letterbox or stretch.",
+        )
         self.options = dataclasses.replace(self.options, task=task)
+
+    @property
+    def folder(self) -> Path | str:
+        """The user's, or else the sample's."""
+        return self.root or sample_folder(self.sample_scenes, self.options.task, self.sample)
+
+    @property
+    def sample_classes(self) -> int:
+        """How many classes the sample has for the task."""
+        task = self.options.task
+        plants = len(CLASS_NAMES) if self.sample == "plants" else 1 + (task == "classify")
+        return plants + (task == "semantic")
 
     @cached_property
     def reading(self) -> Reading:
         """The labels, read but not yet split. No image has been decoded for this."""
-        return open_folder(
-            self.root or sample_folder(self.sample_scenes, self.options.task), self.options
-        )
+        return open_folder(self.folder, self.options)
 
     @cached_property
     def pixels(self) -> Pixels:

@@ -9,6 +9,8 @@ from typing import Any, ClassVar
 from lightning_plants.core.errors import UserError, require
 from lightning_plants.core.registry import register_dataset
 from lightning_plants.core.samples import EXCLUDED
+from lightning_plants.datamodules.formats import labelme
+from lightning_plants.datamodules.formats.source import Source
 from lightning_plants.datamodules.module import PlantData
 from lightning_plants.datamodules.pretraining import open_folder
 from lightning_plants.datamodules.reading import Reading
@@ -30,7 +32,10 @@ class NamedData(PlantData):
         given = {name: value for name, value in kwargs.items() if value is not None}
         kwargs = self.defaults | given
         super().__init__(**kwargs)
-        require(bool(self.root), f"{type(self).__name__} needs --data.root: its folder.")
+        require(
+            bool(self.root or "sample" in self.defaults),
+            f"{type(self).__name__} needs --data.root: its folder.",
+        )
         self.download = download
 
     def fetch(self, folder: Path) -> None:
@@ -42,7 +47,7 @@ class NamedData(PlantData):
 
     @cached_property
     def reading(self) -> Reading:
-        root = Path(str(self.root)).expanduser()
+        root = Path(self.folder).expanduser()
         if self.download and not (root.exists() and any(root.iterdir())):
             try:
                 root.parent.mkdir(parents=True, exist_ok=True)
@@ -123,23 +128,36 @@ class Chrysanthemum(NamedData):
 
 @register_dataset("green_wall")
 class GreenWall(NamedData):
-    """The cascade's frames, in `clear/` and `blurry/`.
+    """The cascade's frames, in `clear/` and `blurry/`. Any other folder is read as it is.
 
-    All stages share the classifier's split, so that no test frame trains an earlier stage.
+    All stages share the classifier's split, so that no test frame trains an earlier stage. The
+    detector sees the greenery alone, as it will after the segmenter.
     """
 
-    defaults: ClassVar = {"split_shares": [4646, 581, 581]}
+    defaults: ClassVar = {"split_shares": [4646, 581, 581], "sample": "wall"}
     _FORMATS: ClassVar = {"classify": "folders", "detect": "voc"}
 
     @cached_property
     def reading(self) -> Reading:
-        own = self.options
-        self.options = dataclasses.replace(own, task="classify", format="folders")
-        frames = {sample.name: sample.split for sample in super().reading.finish().samples}
+        own, root = self.options, Path(self.folder).expanduser()
+        if not any(path.name.lower() == "clear" for path in (*root.glob("*"), *root.glob("*/*"))):
+            return super().reading
+        gate = Reading(
+            root, dataclasses.replace(own, task="classify", format="folders", black_outside=None)
+        ).finish()
+        clear = {s.name: s.split for s in gate.samples if "clear" in s.name.lower().split("/")[:-1]}
+        frames = {s.name: s.split for s in gate.samples} if own.task == "classify" else clear
+        outlined = own.task == "detect" and labelme.is_present(Source(root, own))
         self.options = dataclasses.replace(
-            own, format=own.format or self._FORMATS.get(str(own.task), "labelme")
+            own,
+            format=own.format or self._FORMATS.get(str(own.task), "labelme"),
+            black_outside=own.black_outside or ("labelme" if outlined else None),
         )
-        reading = Reading(str(self.root), self.options)
+        reading = Reading(root, self.options)
         for sample in reading.usable:
             sample.split = frames.get(sample.name, EXCLUDED)
+        for names in reading.dataset.notes.values():  # a blurry frame is not meant to have labels
+            names[:] = [n for n in names if n in clear or "blurry" not in n.lower().split("/")]
+        for note in [note for note, names in reading.dataset.notes.items() if not names]:
+            del reading.dataset.notes[note]
         return reading

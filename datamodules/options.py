@@ -34,6 +34,10 @@ class Options:
     mask_foreground: str = field(
         default="white", metadata={"about": "white or black, in black-and-white masks"}
     )
+    black_outside: str | None = field(
+        default=None,
+        metadata={"about": "a format whose outlines are kept; the rest is painted black"},
+    )
 
     def __post_init__(self) -> None:
         if self.task not in (None, PRETRAIN, *TASKS):

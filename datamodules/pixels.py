@@ -1,5 +1,6 @@
 """Where a data set's decoded images live: on the device, in the disk cache, or nowhere."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -12,6 +13,7 @@ from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.threads import map_ahead
 from lightning_plants.datamodules.cache import cached_rows
+from lightning_plants.datamodules.shapes import draw_shape
 
 Place = Literal["auto", "device", "disk", "none"]
 _DEVICE_SHARE = 0.25  # of a GPU's free memory; the model needs the rest
@@ -48,10 +50,10 @@ class Pixels:
                 [
                     str(samples[0].root),
                     (preprocessing.stretch, preprocessing.crop),
-                    [(sample.name, sample.stamp) for sample in samples],
+                    [(sample.name, sample.stamp, _region_mark(sample)) for sample in samples],
                 ],
                 (len(samples), side, side, 3),
-                lambda row: decode(samples[row]),
+                lambda row: self._blackened(samples[row], decode(samples[row])),
                 limit,
             )
 
@@ -80,7 +82,7 @@ class Pixels:
     def fetch(self, samples: Sequence[Sample]) -> np.ndarray:
         """The host's half of the work, safe in a thread: pixels, or rows of resident ones."""
         if self._cached is None:
-            return np.stack(list(map_ahead(self._decode, samples)))
+            return np.stack(list(map_ahead(lambda s: self._blackened(s, self._decode(s)), samples)))
         rows = np.array([self._row_of[sample.name] for sample in samples])
         return rows if self._resident is not None else np.asarray(self._cached[rows])
 
@@ -90,3 +92,19 @@ class Pixels:
 
     def _decode(self, sample: Sample) -> np.ndarray:
         return self.preprocessing.load(sample.source())[0]
+
+    def _blackened(self, sample: Sample, canvas: np.ndarray) -> np.ndarray:
+        if not sample.region:
+            return canvas
+        width, height = size = self.preprocessing.fitted(sample.size)
+        kept = np.any([draw_shape(shape, sample.size, size) for shape in sample.region], 0)
+        canvas = canvas.copy()
+        canvas[:height, :width] *= kept[..., None]
+        return canvas
+
+
+def _region_mark(sample: Sample) -> int:
+    if not sample.region:
+        return 0
+    plain = [own if isinstance(own, dict) else [o.tolist() for o in own] for own in sample.region]
+    return zlib.crc32(repr(plain).encode())

@@ -46,6 +46,8 @@ class Reading:
             if source.faults:
                 self.check()
             _fit_to_task(source, self.dataset)
+            if options.black_outside:
+                _attach_regions(source, self.dataset)
             memo.keep(self.dataset)
 
     @property
@@ -117,6 +119,14 @@ def _fit_to_task(source: Source, dataset: Dataset) -> None:
         dataset.class_names = ["background", *dataset.class_names]
         for sample in dataset.samples:
             sample.labels = sample.labels + 1
+
+
+def _attach_regions(source: Source, dataset: Dataset) -> None:
+    """An image with no outline stays whole."""
+    options = Options("segment", source.options.black_outside)
+    shapes = {s.name: s.shapes for s in Reading(source.root, options).dataset.samples}
+    for sample in dataset.samples:
+        sample.region = shapes.get(sample.name)
 
 
 def _note_gaps(source: Source, dataset: Dataset) -> None:

@@ -1,5 +1,27 @@
 """Necks and heads: features to losses and predictions. Importing a module registers its names."""
 
-from lightning_plants.heads import linear, mae_decoder, yolo, yolo_neck
+from lightning_plants.heads import (
+    faster_rcnn,
+    fpn,
+    gfl,
+    linear,
+    mae_decoder,
+    mask_rcnn,
+    mc_neck,
+    unet,
+    yolo,
+    yolo_neck,
+)
 
-__all__ = ["linear", "mae_decoder", "yolo", "yolo_neck"]
+__all__ = [
+    "faster_rcnn",
+    "fpn",
+    "gfl",
+    "linear",
+    "mae_decoder",
+    "mask_rcnn",
+    "mc_neck",
+    "unet",
+    "yolo",
+    "yolo_neck",
+]

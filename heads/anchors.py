@@ -12,6 +12,7 @@ from torch import Tensor
 
 from lightning_plants.core.boxes import areas, centres, sizes
 from lightning_plants.core.structures import Targets
+from lightning_plants.heads.assignment import winning_claims
 
 MAX_RATIO = 4.0  # a prediction can be at most this many times its anchor's width or height
 # A coarse level is sure of a small object but places it badly, and NMS would keep that box.
@@ -41,7 +42,6 @@ def assign(
     shape, then the later slot.
     """
     boxes, valid = targets.boxes, targets.valid
-    batch, slots = valid.shape
     per_cell = anchors.shape[1]
     ratio = sizes(boxes).clamp(min=1e-3)[:, :, None, None] / anchors
     misfit = torch.maximum(ratio, 1 / ratio).amax(-1)  # (B, M, L, A), from 1 up
@@ -51,7 +51,6 @@ def assign(
     fits = (misfit < MAX_RATIO) | (misfit == misfit.amin((2, 3), keepdim=True))
     fits = fits & valid[:, :, None, None]
     rank = ((_RANKS - 1) / misfit).long()
-    slot = torch.arange(slots, device=boxes.device)[:, None]
     anchor = torch.arange(per_cell, device=boxes.device)
 
     winners = []
@@ -65,11 +64,8 @@ def assign(
             [row * columns + column, row * columns + beside, over * columns + column], -1
         )
         places = cells.long()[..., None] * per_cell + anchor  # (B, M, 3, A)
-        # One integer holds a claim's priority and, as its remainder, the slot that makes it.
-        claim = rank[:, :, level] * slots + slot
-        claims = torch.stack([claim + _RANKS * slots, claim, claim], 2)
-        claims = torch.where(fits[:, :, level, None], claims, -1)
-        unclaimed = claims.new_full((batch, rows * columns * per_cell), -1)
-        winners.append(unclaimed.scatter_reduce(1, places.flatten(1), claims.flatten(1), "amax"))
-    won = torch.cat(winners, 1)
-    return torch.where(won < 0, -1, won % slots)
+        own = rank[:, :, level]
+        ranks = torch.stack([own + _RANKS, own, own], 2)
+        claimed = fits[:, :, level, None].expand_as(places)
+        winners.append(winning_claims(places, ranks, claimed, rows * columns * per_cell))
+    return torch.cat(winners, 1).div(3 * per_cell, rounding_mode="floor")

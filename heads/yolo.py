@@ -15,6 +15,7 @@ from lightning_plants.core.losses import LossTerms, Ratio
 from lightning_plants.core.registry import register_head
 from lightning_plants.core.structures import Detections, Features, FeatureSpec, Targets
 from lightning_plants.heads.anchors import MAX_RATIO, assign, kmeans_anchors
+from lightning_plants.heads.assignment import at_places
 
 ANCHORS_PER_CELL = 3
 _OBJECT_PRIOR = 0.01
@@ -91,7 +92,7 @@ class YoloHead(nn.Module):
         grids = [level.shape[2:] for level in features.maps]
         owners = assign(targets, self.anchors, self.strides, grids)
         positive, slots = owners >= 0, owners.clamp(min=0)
-        gt_boxes = targets.boxes.gather(1, slots[..., None].expand(-1, -1, 4))
+        gt_boxes = at_places(targets.boxes, slots)
         classes = torch.arange(self.num_classes, device=slots.device)
         gt_classes = targets.labels.gather(1, slots)[..., None] == classes
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from lightning_plants.tasks import Classifier as Classifier
     from lightning_plants.tasks import Detector as Detector
     from lightning_plants.tasks import MaskedAutoencoder as MaskedAutoencoder
+    from lightning_plants.tasks import Segmenter as Segmenter
 
 __version__ = "0.1.0"
 
@@ -35,6 +36,7 @@ _HOMES = {
     "MaskedAutoencoder": "tasks",
     "NamedData": "datamodules.named_sets",
     "PlantData": "datamodules.module",
+    "Segmenter": "tasks",
     "Targets": "core.structures",
     "UserError": "core.errors",
     "create_backbone": "models",

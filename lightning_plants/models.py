@@ -1,6 +1,6 @@
 """A backbone, a neck and a head as one plain module."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from lightning_plants.core.errors import UserError, require
 from lightning_plants.core.losses import LossTerms, divided
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.registry import BACKBONES, HEADS, NECKS
-from lightning_plants.core.structures import Features, FeatureSpec, Targets
+from lightning_plants.core.structures import Features, FeatureSpec, Needs, Targets
 from lightning_plants.heads.simple_pyramid import SimplePyramid
 
 
@@ -32,6 +32,7 @@ def create_backbone(
     image_size: int = 224,
     strides: Sequence[int] | None = None,
     pretrained: bool | str = False,
+    feeds_neck: bool = False,
     **options: Any,
 ) -> Any:
     """Build a backbone by name.
@@ -42,10 +43,16 @@ def create_backbone(
         strides: The levels that are needed, so that no others are built; None for all, and an
             empty tuple where only the pooled features are read.
         pretrained: Whether to load its published weights, or a folder that holds weights.
+        feeds_neck: Whether a neck reads its maps, for which a Swin normalises each of them.
         options: Arguments of its factory.
     """
     backbone = BACKBONES.create(
-        name, options, image_size=image_size, strides=strides, pretrained=pretrained
+        name,
+        options,
+        image_size=image_size,
+        strides=strides,
+        pretrained=pretrained,
+        feeds_neck=feeds_neck,
     )
     for attribute in ("feature_specs", "size_multiple"):
         if not hasattr(backbone, attribute):
@@ -60,29 +67,45 @@ def task_of(head: Any) -> str:
     return getattr(head, "task", "detect")
 
 
+def needs_of(head: Any, name: str, options: Mapping[str, Any]) -> Needs:
+    """What a head's factory asks for, with these options."""
+    if hasattr(head, "needs"):
+        return head.needs(options)
+    require(
+        hasattr(head, "strides"),
+        f"The head '{name}' does not state the `strides` that it needs. "
+        "Add them: see docs/extending.md.",
+    )
+    return Needs(tuple(options.get("strides", head.strides)), getattr(head, "default_neck", None))
+
+
 class Encoder(nn.Module):
     """Images to the features that a head reads: backbone, pyramid where needed, and neck."""
 
     def __init__(
-        self, backbone: Any, strides: Sequence[int], neck: str | None, options: dict[str, Any]
+        self, backbone: Any, needs: Needs, neck: str | None, options: dict[str, Any]
     ) -> None:
         super().__init__()
-        self.backbone = backbone
+        self.backbone, strides = backbone, needs.strides
         specs = [FeatureSpec(*spec) for spec in backbone.feature_specs]
         level_of = {spec.stride: level for level, spec in enumerate(specs)}
+        self.levels: list[int] = []
         self.pyramid: SimplePyramid | None = None
         if not strides:  # the head reads the pooled features
-            self.levels: list[int] = []
             specs = [specs[-1]._replace(channels=getattr(backbone, "pooled_width", specs[-1][0]))]
         elif level_of.keys() >= set(strides):
             self.levels = [level_of[stride] for stride in strides]
             specs = [specs[level] for level in self.levels]
         else:
-            self.pyramid = SimplePyramid(specs[-1], strides, options.get("widths"))
+            width = needs.pyramid_width and options.get("width", needs.pyramid_width)
+            widths = options.get("widths") or (width and [width] * len(strides))
+            self.pyramid = SimplePyramid(specs[-1], strides, widths or None)
             specs = list(self.pyramid.feature_specs)
         self.neck = NECKS.create(neck, options, feature_specs=specs) if neck else None
         self.feature_specs = tuple(specs if self.neck is None else self.neck.feature_specs)
-        self.size_multiple = max([backbone.size_multiple, *strides])
+        # Levels must halve exactly to be mixed. One that stands alone may round up.
+        alone = len(strides) == 1 and self.pyramid is None and needs.takes_last_stage
+        self.size_multiple = max([backbone.size_multiple, *(() if alone else strides)])
 
     def forward(self, images: Tensor) -> Features:
         features: Features = self.backbone(images)
@@ -99,7 +122,7 @@ class Encoder(nn.Module):
     def _check(self, features: Features, images: Tensor) -> None:
         """A wrong stride in a user's backbone would otherwise train quietly on shifted boxes."""
         height, width = images.shape[2:]
-        stated = [(c, height // s, width // s) for c, s in self.backbone.feature_specs]
+        stated = [(c, -(-height // s), -(-width // s)) for c, s in self.backbone.feature_specs]
         given = [tuple(level.shape[1:]) for level in getattr(features, "maps", ())]
         if given != stated:
             raise UserError(
@@ -131,29 +154,37 @@ class Model(nn.Module):
     ) -> None:
         super().__init__()
         head = self.heads.find(architecture.head)
-        if not hasattr(head, "strides"):
-            raise UserError(
-                f"The head '{architecture.head}' does not state the `strides` that it needs. "
-                "Add them: see docs/extending.md."
-            )
-        strides = tuple(architecture.head_options.get("strides", head.strides))
-        neck = architecture.neck or getattr(head, "default_neck", None)
+        needs = needs_of(head, architecture.head, architecture.head_options)
+        strides, neck = needs.strides, architecture.neck or needs.default_neck
         if neck:
             NECKS.find(neck)  # a misspelt name should not wait for a download
             require(
-                bool(strides),
-                f"The head '{architecture.head}' reads no maps, so it takes no neck. "
+                bool(strides) and not needs.takes_last_stage,
+                f"The head '{architecture.head}' reads the backbone itself, so it takes no neck. "
                 "Leave out --model.neck.",
             )
         size = preprocessing.image_size
+        cannot_split = (
+            f"The C4 head runs the backbone's last stage on each region, and '{architecture.backbone}' "
+            "cannot be split. Use --model.backbone resnet50, resnet_light or resnet_light_sam; or "
+            "--model.head_options.c4 false for an FPN."
+        )
+        require(not (needs.takes_last_stage and "/" in architecture.backbone), cannot_split)
         backbone = create_backbone(
             architecture.backbone,
             image_size=size,
-            strides=strides,
+            strides=(*strides, 2 * strides[-1]) if needs.takes_last_stage else strides,
             pretrained=pretrained,
+            feeds_neck=bool(neck),
             **architecture.backbone_options,
         )
-        self.encoder = Encoder(backbone, strides, neck, architecture.neck_options)
+        last_stage = (
+            backbone.split_last_stage()
+            if needs.takes_last_stage and hasattr(backbone, "split_last_stage")
+            else None
+        )
+        require(last_stage is not None or not needs.takes_last_stage, cannot_split)
+        self.encoder = Encoder(backbone, needs, neck, architecture.neck_options)
         if size % (multiple := self.encoder.size_multiple):
             below = max(size // multiple, 1) * multiple
             raise UserError(
@@ -165,6 +196,8 @@ class Model(nn.Module):
             architecture.head_options,
             feature_specs=self.encoder.feature_specs,
             num_classes=len(class_names),
+            last_stage=last_stage,
+            window=getattr(backbone, "window", None),
         )
         self.architecture = replace(
             architecture,

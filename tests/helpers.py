@@ -42,6 +42,31 @@ def small_model(classes=3, size=64, architecture=SMALL):
     return Model(architecture, [f"c{i}" for i in range(classes)], Preprocessing(size))
 
 
+_NARROW = {
+    "resnet": {"width": 8, "depths": [1, 2, 1, 1]},
+    "mc_resnet": {"width": 8, "depths": [1, 1, 1, 1]},
+    "swin": {"width": 16, "depths": [1, 2, 1, 1], "window": 4, "drop_path_rate": 0},
+    "vit": {"width": 32, "depth": 1, "num_heads": 2},
+    "gfl": {"depth": 1},
+    "faster_rcnn": {"width": 64, "rois": 24, "train_proposals": 40, "proposals": 30},
+    "unet": {"width": 16},
+}
+_NARROW["mask_rcnn"] = _NARROW["faster_rcnn"] | {"mask_depth": 1, "mask_width": 16}
+
+
+def narrow_model(backbone, head, neck=None, size=64, **head_options):
+    """Three classes, and the parts' options turned down until a step takes milliseconds."""
+    family = next((key for key in ("mc_resnet", "resnet", "swin", "vit") if key in backbone), None)
+    options = {} if "/" in backbone else _NARROW.get(family, {})
+    levels = 3 if head in ("yolo", "gfl") else 4
+    necks = {"yolo": {"widths": [8, 16, 16, 24][:levels]}, "fpn": {"width": 24, "norm": True}}
+    necks["mc"] = necks["yolo"] | {"width": 16}
+    used = neck or {"yolo": "yolo", "linear": None, "unet": None}.get(head, "fpn")
+    head_options = _NARROW.get(head, {}) | head_options
+    parts = Architecture(backbone, head, neck, options, necks.get(used, {}), head_options)
+    return small_model(3, size, parts)
+
+
 def count(module):
     return sum(parameter.numel() for parameter in module.parameters())
 
@@ -56,6 +81,17 @@ def random_targets(batch, slots, classes=3, size=64):
         random_boxes(batch, slots, size=size),
         torch.randint(classes, (batch, slots)),
         torch.rand(batch, slots) < 0.7,
+    )
+
+
+def full_targets(batch, slots, height, width):
+    """Random truth of every kind, for three classes."""
+    return random_targets(batch, slots, size=min(height, width))._replace(
+        instances=torch.randint(slots + 1, (batch, height, width)),
+        semantic=torch.tensor([0, 1, 2, 255], dtype=torch.uint8)[
+            torch.randint(4, (batch, height, width))
+        ],
+        classes=torch.rand(batch, 3).softmax(1),
     )
 
 

@@ -37,6 +37,9 @@ TASKS = {
     "classify": lambda **more: lp.Classifier(**VIT, **more),
     "probe": lambda **more: lp.Classifier(**VIT, freeze=True, **more),
     "detect": lambda **more: lp.Detector("without_batchnorm", "yolo", "nothing", **more),
+    "gfl": lambda **more: lp.Detector(
+        "without_batchnorm", "gfl", head_options={"depth": 1}, neck_options={"width": 8}, **more
+    ),
     "pretrain": lambda **more: lp.MaskedAutoencoder(
         **VIT, head_options=VIT["backbone_options"], **more
     ),
@@ -57,7 +60,7 @@ def one_step(name, folders, ranks=1, strategy="auto"):
     torch.manual_seed(0)
     recorder = Recorder()
     task = TASKS[name](pretrained=False, optimizer="sgd", lr=0.1 * (name != "pretrain"))
-    root = f"{folders}/{'scenes' if name == 'detect' else 'close_ups'}"
+    root = f"{folders}/{'scenes' if task.kind == 'detect' else 'close_ups'}"
     data = lp.PlantData(root, image_size=64, batch_size=8 // ranks)
     trainer = lightning.Trainer(
         accelerator="cpu",

@@ -1,7 +1,9 @@
 """The sample as a folder in the user's cache, so that it is read like any other data."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 from filelock import FileLock
@@ -11,7 +13,11 @@ from lightning_plants.core.errors import UserError
 from lightning_plants.core.files import cache_folder, write_text
 from lightning_plants.core.samples import PRETRAIN, SPLITS
 from lightning_plants.core.threads import map_ahead
+from lightning_plants.datamodules.shapes import encode_runs
 from lightning_plants.datamodules.synthetic.scenes import CLASS_NAMES, Scene, draw_scene
+from lightning_plants.datamodules.synthetic.walls import draw_wall
+
+Subject = Literal["plants", "wall"]
 
 HELD_OUT_SCENES = 120  # for validation, and as many again for the test
 _VERSION = 1  # raise it when the generator draws other scenes
@@ -24,40 +30,94 @@ def write_labels(scene: Scene, path: Path) -> None:
     np.savetxt(path, rows, "%d %.6f %.6f %.6f %.6f")
 
 
-def _write_scene(root: Path, split: str, index: int) -> None:
-    scene, name = draw_scene((SPLITS.index(split), index)), f"{split}{index:05}"
-    _save(scene.image, root / split / f"{name}.jpg")
-    write_labels(scene, root / split / f"{name}.txt")
+def _save(image: Image.Image, folder: Path, seed: tuple[int, int]) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    image.save(path := folder / f"{SPLITS[seed[0]]}{seed[1]:05}.jpg", quality=92, subsampling=0)
+    return path
 
 
-def _write_close_up(root: Path, split: str, index: int) -> None:
-    species = index % len(CLASS_NAMES)
-    scene = draw_scene((SPLITS.index(split), index), species=species)
-    _save(scene.image, root / split / CLASS_NAMES[species] / f"{split}{index:05}.jpg")
+def _boxes(folder: Path, seed: tuple[int, int]) -> None:
+    scene = draw_scene(seed)
+    write_labels(scene, _save(scene.image, folder, seed).with_suffix(".txt"))
 
 
-def _save(image: Image.Image, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    image.save(path, quality=92, subsampling=0)
+def _close_up(folder: Path, seed: tuple[int, int]) -> None:
+    species = seed[1] % len(CLASS_NAMES)
+    _save(draw_scene(seed, species=species).image, folder / CLASS_NAMES[species], seed)
 
 
-def sample_folder(train_scenes: int, task: str | None = "detect") -> Path:
-    """Synthetic scenes as a YOLO folder, or close-ups in class folders, drawn on first use."""
-    is_close = task in ("classify", PRETRAIN)
-    root = cache_folder() / f"sample-{_VERSION}-{train_scenes}{'-close-ups' * is_close}"
-    write = _write_close_up if is_close else _write_scene
-    counts = zip(SPLITS, (train_scenes, HELD_OUT_SCENES, HELD_OUT_SCENES), strict=True)
+def _outlines(folder: Path, seed: tuple[int, int]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """A scene's entries in a COCO file."""
+    scene, number = draw_scene(seed), seed[0] * 10**7 + seed[1]
+    name = f"{folder.name}/{_save(scene.image, folder, seed).name}"
+    objects = [
+        {
+            "image_id": number,
+            "category_id": int(label) + 1,
+            "bbox": [x1, y1, x2 - x1, y2 - y1],
+            "segmentation": encode_runs(scene.instances == index + 1),
+        }
+        for index, (label, (x1, y1, x2, y2)) in enumerate(
+            zip(scene.labels, scene.boxes.tolist(), strict=True)
+        )
+    ]
+    side = scene.image.width
+    return {"id": number, "file_name": name, "width": side, "height": side}, objects
+
+
+def _wall(folder: Path, seed: tuple[int, int]) -> None:
+    """Every third frame is blurred. The others have LabelMe's outline and LabelImg's boxes."""
+    blurred = seed[1] % 3 == 2
+    wall = draw_wall(seed, blurred=blurred)
+    path = _save(wall.image, folder / ("blurry" if blurred else "clear"), seed)
+    if not blurred:
+        shape = {"label": "greenery", "shape_type": "polygon", "points": wall.greenery.tolist()}
+        path.with_suffix(".json").write_text(json.dumps({"shapes": [shape]}))
+        box = "<xmin>{:.1f}</xmin><ymin>{:.1f}</ymin><xmax>{:.1f}</xmax><ymax>{:.1f}</ymax>"
+        objects = (
+            f"<object><name>dry</name><bndbox>{box.format(*b)}</bndbox></object>"
+            for b in wall.dry_boxes
+        )
+        path.with_suffix(".xml").write_text(f"<annotation>{''.join(objects)}</annotation>")
+
+
+_WRITERS: dict[str | None, Callable[[Path, tuple[int, int]], Any]] = {
+    "classify": _close_up,
+    PRETRAIN: _close_up,
+    "segment": _outlines,
+    "semantic": _outlines,
+}
+
+
+def _draw(root: Path, write: Callable[[Path, tuple[int, int]], Any], train_scenes: int) -> None:
+    counts = train_scenes, HELD_OUT_SCENES, HELD_OUT_SCENES
+    seeds = [(split, index) for split, count in enumerate(counts) for index in range(count)]
+    entries = list(map_ahead(lambda s: write(root / SPLITS[s[0]], s), seeds, "Drawing the sample"))
+    if write is _boxes:
+        write_text(root / "data.yaml", json.dumps({"names": CLASS_NAMES, **{s: s for s in SPLITS}}))
+    elif write is _outlines:
+        objects = (one for _, own in entries for one in own)
+        content = {
+            "images": [image for image, _ in entries],
+            "annotations": [{"id": number, **one} for number, one in enumerate(objects, 1)],
+            "categories": [{"id": i, "name": name} for i, name in enumerate(CLASS_NAMES, 1)],
+        }
+        write_text(root / "instances.json", json.dumps(content))
+
+
+def sample_folder(
+    train_scenes: int, task: str | None = "detect", subject: Subject = "plants"
+) -> Path:
+    """A folder of synthetic images with the labels that the task needs, drawn on first use."""
+    write = _wall if subject == "wall" else _WRITERS.get(task, _boxes)
+    root = cache_folder() / f"sample-{_VERSION}-{train_scenes}{write.__name__}"
     whole = root.with_name(f"{root.name}.whole")
     try:
         root.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{root}.lock"):
             if not (whole.exists() and any(root.iterdir())):
                 whole.unlink(missing_ok=True)
-                scenes = [(split, index) for split, count in counts for index in range(count)]
-                list(map_ahead(lambda scene: write(root, *scene), scenes, "Drawing the sample"))
-                if not is_close:
-                    description = {"names": CLASS_NAMES, **{split: split for split in SPLITS}}
-                    write_text(root / "data.yaml", json.dumps(description))
+                _draw(root, write, train_scenes)
                 whole.touch()
     except OSError as error:
         raise UserError(

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageDraw
 
+from lightning_plants.datamodules.synthetic.painting import FINE, ink, light, points
 from lightning_plants.datamodules.synthetic.plants import SPECIES, foliage_colour, leaf
 
 CLASS_NAMES = tuple(SPECIES)
-_FINE = 2  # drawn this many times as large, for smooth edges
 _EMPTY_SHARE = 0.08
 
 
@@ -37,7 +37,7 @@ class Scene:
 def draw_scene(seed: int | Sequence[int], size: int = 128, species: int | None = None) -> Scene:
     """Up to six plants among stones, straw and leaves; with a `species`, a close-up of one."""
     rng = np.random.default_rng(seed)
-    side = size * _FINE
+    side = size * FINE
     picture, owners = _ground(rng, side), Image.new("L", (side, side))
     pen, owner_pen = ImageDraw.Draw(picture), ImageDraw.Draw(owners)
     _litter(rng, pen, side)
@@ -50,11 +50,11 @@ def draw_scene(seed: int | Sequence[int], size: int = 128, species: int | None =
     for index, ((centre, radius), label) in enumerate(zip(places, labels, strict=True)):
         colour = foliage_colour(rng)
         for outline in SPECIES[CLASS_NAMES[label]](rng):
-            points = _points((centre + radius * outline) * side)
-            pen.polygon(points, _ink(colour * rng.uniform(0.85, 1.15)))
-            owner_pen.polygon(points, index + 1)
+            corners = points((centre + radius * outline) * side)
+            pen.polygon(corners, ink(colour * rng.uniform(0.85, 1.15)))
+            owner_pen.polygon(corners, index + 1)
     instances = np.asarray(owners.resize((size, size), Image.Resampling.NEAREST))
-    return Scene(_light(rng, picture.reduce(_FINE)), labels, instances)
+    return Scene(light(rng, picture.reduce(FINE)), labels, instances)
 
 
 def _places(rng: np.random.Generator, count: int) -> list[tuple[complex, float]]:
@@ -81,23 +81,4 @@ def _litter(rng: np.random.Generator, pen: ImageDraw.ImageDraw, side: int) -> No
         fallen_leaf = rng.uniform(0.04, 0.09), 0.03, foliage_colour(rng)
         length, width, colour = (stone, straw, fallen_leaf)[rng.integers(3)]
         outline = complex(*rng.random(2)) + leaf(length / 2, length, width, rng.uniform(0, np.pi))
-        pen.polygon(_points(outline * side), _ink(colour))
-
-
-def _light(rng: np.random.Generator, picture: Image.Image) -> Image.Image:
-    """Exposure, a colour cast, the soft edge of a shadow, and sensor noise."""
-    axis = np.linspace(-1, 1, picture.width, dtype=np.float32)
-    angle = rng.uniform(0, 2 * np.pi)
-    across = axis * np.cos(angle) + axis[:, None] * np.sin(angle) + rng.uniform(-1, 1)
-    shadow = 1 - rng.uniform(0, 0.4) / (1 + np.exp(-8 * across))
-    gain = rng.uniform(0.75, 1.25) * rng.uniform(0.92, 1.08, 3) * shadow[..., None]
-    lit = np.asarray(picture) * gain + rng.normal(0, 3, (*shadow.shape, 1))
-    return Image.fromarray(lit.clip(0, 255).astype(np.uint8))
-
-
-def _points(outline: np.ndarray) -> list[float]:
-    return outline.astype(np.complex128).view(np.float64).tolist()
-
-
-def _ink(colour: np.ndarray) -> tuple[int, ...]:
-    return tuple(min(255, int(value)) for value in colour)
+        pen.polygon(points(outline * side), ink(colour))

@@ -45,7 +45,7 @@ def config_parser(command: str, out: str | None) -> Parser:
 
 
 def read_settings(
-    parser: Parser, own: argparse.Namespace, overrides: list[str]
+    parser: Parser, own: argparse.Namespace, overrides: list[str], full_size: bool = False
 ) -> "Settings | None":
     """None where the user asked only to be shown the help or the settings."""
     if own.help and not own.config:
@@ -58,7 +58,7 @@ def read_settings(
     from lightning_plants.cli.trainer_setup import quieten_lightning
 
     quieten_lightning()
-    settings = Settings(recipes, overrides)
+    settings = Settings(recipes, overrides, full_size)
     if own.help or own.print_config:
         print(f"{settings.help()}\n" if own.help else settings.dump(), end="")
         return None

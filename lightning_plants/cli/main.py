@@ -18,6 +18,7 @@ COMMANDS = {
     "test": ("score", "test", "Score a trained model on the test split"),
     "crossval": ("crossval", "main", "Cross-validate a config: a fresh model for each fold"),
     "audit": ("audit", "main", "Check a folder: its format, counts, faults, groups and leaks"),
+    "profile": ("profile", "main", "Measure a model's parameters, MACs, latency and memory"),
     "list": ("listing", "main", "List the backbones, necks, heads and configs"),
 }
 

@@ -12,7 +12,7 @@ from lightning_plants.cli import summary
 from lightning_plants.cli.data_options import given_data_options
 from lightning_plants.cli.recipes import read_recipe
 from lightning_plants.core.errors import UserError, require, some
-from lightning_plants.core.samples import Sample, mark_related
+from lightning_plants.core.samples import IGNORE, Sample, mark_related
 from lightning_plants.datamodules.options import Options
 from lightning_plants.datamodules.pretraining import open_folder
 from lightning_plants.datamodules.synthetic.sample import sample_folder
@@ -65,7 +65,11 @@ def images_to_score(
     is_own = root is None or str(Path(root).expanduser().absolute()) == own_root
     if not (root or own_root):
         print(summary.SAMPLE_NOTICE, file=sys.stderr)
-    folder = root or own_root or sample_folder(settings["sample_scenes"], model.task)
+    folder = (
+        root
+        or own_root
+        or sample_folder(settings["sample_scenes"], model.task, settings.get("sample") or "plants")
+    )
     own_options = given_data_options(settings) if is_own else {}
     reading = open_folder(folder, Options(model.task, **own_options | options))
     samples = reading.usable
@@ -121,6 +125,12 @@ def _renumber(samples: Sequence[Sample], theirs: Sequence[str], ours: Sequence[s
         sample.labels = table[sample.labels]
         if sample.label is not None:
             sample.label = int(table[sample.label])
+        if sample.mask is not None:
+            classes = {
+                value: x if x == IGNORE else int(table[x])
+                for value, x in sample.mask.classes.items()
+            }
+            sample.mask = sample.mask._replace(classes={k: x for k, x in classes.items() if x >= 0})
         if sample.crowds is not None:
             sample.crowds[:, 4] = table[sample.crowds[:, 4].astype(int)]
             sample.crowds = sample.crowds[sample.crowds[:, 4] >= 0]

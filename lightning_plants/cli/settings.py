@@ -15,10 +15,12 @@ from omegaconf.errors import OmegaConfBaseException
 from lightning_plants.cli.devices import as_list
 from lightning_plants.cli.recipes import FORMAT_VERSION, Recipe
 from lightning_plants.core.errors import UserError, did_you_mean
-from lightning_plants.core.registry import BACKBONES, DATASETS, REGISTRIES, is_import_path
+from lightning_plants.core.registry import BACKBONES, DATASETS, HEADS, REGISTRIES, is_import_path
 from lightning_plants.datamodules.module import PlantData
 from lightning_plants.model_file import SavedModel
+from lightning_plants.models import needs_of
 from lightning_plants.tasks import Task
+from lightning_plants.training.schedule import epochs_for
 
 _DEFAULTS = {
     "data": {"class_path": f"{PlantData.__module__}.PlantData"},
@@ -32,7 +34,10 @@ class Settings(LightningCLI):
     model: Task
     datamodule: PlantData
 
-    def __init__(self, recipes: Sequence[Recipe], overrides: Sequence[str]) -> None:
+    def __init__(
+        self, recipes: Sequence[Recipe], overrides: Sequence[str], full_size: bool = False
+    ) -> None:
+        self.full_size = full_size  # passes over the sample blocks
         self.recipes, self.overrides = recipes, _with_class_paths(overrides)
         super().__init__(
             Task,
@@ -56,7 +61,8 @@ class Settings(LightningCLI):
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         full = [[_as_argument(recipe.settings)] for recipe in self.recipes]
         layers, self.config = full, self._parse(full, self.overrides)
-        if self.config.data.init_args.root is None and any(r.sample for r in self.recipes):
+        on_sample = self.config.data.init_args.root is None and not self.full_size
+        if on_sample and any(recipe.sample for recipe in self.recipes):
             layers = []
             for layer, recipe in zip(full, self.recipes, strict=True):
                 layers += [layer, [_as_argument(recipe.sample)]]
@@ -92,8 +98,6 @@ class Settings(LightningCLI):
     def _forget_options_of_replaced_parts(self, layers: list[list[str]]) -> None:
         """Options belong to the backbone, neck or head that was named when they were given."""
         final = self.config.model.init_args
-        if not any(final.get(f"{kind}_options") for kind in REGISTRIES):
-            return
         kept: list[list[str]] = []
         named: dict[str, str] = {}
         for layer in layers:
@@ -101,7 +105,10 @@ class Settings(LightningCLI):
             own = model.get("init_args", model) if isinstance(model, dict) else {}
             named |= {kind: own[kind] for kind in REGISTRIES if own.get(kind)}
             stale = [kind for kind, name in named.items() if name != final[kind]]
-            kept.append(layer + [f"--model.init_args.{kind}_options=null" for kind in stale])
+            forgotten = [f"{kind}_options" for kind in stale]
+            if "head" in stale and _has_another_neck(final.head, named.get("neck")):
+                forgotten += ["neck", "neck_options"]
+            kept.append(layer + [f"--model.init_args.{name}=null" for name in forgotten])
         if kept != layers:
             self.config = self._parse(kept, self.overrides)
 
@@ -172,11 +179,27 @@ class Settings(LightningCLI):
             if self.config.data.init_args.get(name, value) is None:
                 self.config.data.init_args[name] = value  # so that the saved config shows them
 
+    def record_choices(self) -> None:
+        """Settle what had to wait for the data, so that the saved config shows it."""
+        trainer, data = self.config.trainer, self.datamodule
+        if self.model.length and trainer.max_epochs is None and trainer.max_steps < 1:
+            epochs = epochs_for(self.model.length, len(data.dataset.subset("train")))
+            trainer.max_epochs = self.config_init.trainer.max_epochs = epochs
+        for name in ("format", "black_outside"):
+            self.config.data.init_args[name] = getattr(data.options, name)
+
     def make_trainer(self, callbacks: list[Callback], **chosen: Any) -> Trainer:
         """The user's trainer, with `callbacks` before the user's own and `chosen` on top."""
         options = {**vars(self.config_init.trainer), **chosen}
         options["callbacks"] = [*callbacks, *as_list(options["callbacks"])]
         return Trainer(**options)
+
+
+def _has_another_neck(head: str, neck: str | None) -> bool:
+    """Whether this is a shipped head, with a neck of its own other than the config's."""
+    factory = HEADS.find(head) if head in HEADS.names() else None
+    is_shipped = getattr(factory, "__module__", "").startswith("lightning_plants.")
+    return is_shipped and needs_of(factory, head, {}).default_neck != neck
 
 
 def _wrong_value(error: str) -> str:

@@ -37,6 +37,7 @@ def quieten_lightning() -> None:
 def make_trainer(settings: Settings, callbacks: list[Callback], **chosen: Any) -> Trainer:
     given = settings.config_init.trainer
     has_end = (given.max_epochs or 0) > 0 or given.max_steps > 0
+    has_end |= given.max_epochs is None and settings.model.length is not None
     require(
         has_end and given.max_epochs != 0,
         "The learning rate follows the run's length. Give --trainer.max_epochs of 1 or more.",

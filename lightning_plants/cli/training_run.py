@@ -78,6 +78,7 @@ class Run:
             self._say(summary.SAMPLE_NOTICE)
         self.task.build(trial, self.data)
         dataset = self.data.dataset
+        settings.record_choices()
         self._say(summary.describe_data(dataset))
         self._say(f"Groups: {dataset.grouping}")
         if self.is_first:

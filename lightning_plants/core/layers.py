@@ -17,9 +17,11 @@ class ConvNormAct(nn.Sequential):
         kernel: int = 1,
         stride: int = 1,
         activation: Callable[[], nn.Module] = nn.SiLU,
+        dilation: int = 1,
     ) -> None:
+        padding = dilation * (kernel // 2)
         super().__init__(
-            nn.Conv2d(in_channels, out_channels, kernel, stride, kernel // 2, bias=False),
+            nn.Conv2d(in_channels, out_channels, kernel, stride, padding, dilation, bias=False),
             nn.BatchNorm2d(out_channels),
             activation(),
         )

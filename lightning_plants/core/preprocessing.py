@@ -7,10 +7,11 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from lightning_plants.core.boxes import areas
+from lightning_plants.core.boxes import areas, clipped
 from lightning_plants.core.enhancers import ENHANCERS
 from lightning_plants.core.errors import unknown_name
 from lightning_plants.core.images import ImageSource, Size, load_image
+from lightning_plants.core.masks import likeliest_classes, reframed
 from lightning_plants.core.structures import Detections
 
 PAD = 114  # the grey around a letterboxed photo
@@ -90,5 +91,11 @@ class Preprocessing:
         """Detections on the canvas, moved to the CPU and to the photo's own pixels."""
         found = found.to("cpu")
         boxes = found.boxes / torch.from_numpy(self.scale(size))
-        boxes = torch.minimum(boxes.clamp(min=0), torch.tensor(size * 2))
-        return Detections(boxes, found.scores, found.labels)[areas(boxes) > 0]
+        inside = clipped(boxes, size[::-1])
+        masks = None if found.masks is None else reframed(found.masks, boxes, inside)
+        return Detections(inside, found.scores, found.labels, masks)[areas(inside) > 0]
+
+    def restore_classes(self, chances: Tensor, size: Size) -> Tensor:
+        """(K, S, S) probabilities on the canvas, as each of the photo's pixels' label, on the CPU."""
+        width, height = self.fitted(size)
+        return likeliest_classes(chances[:, :height, :width], size).cpu()

@@ -47,6 +47,7 @@ class Sample:
     crowds: np.ndarray | None = None  # (R, 5) xyxy and label: regions too dense to label singly
     label: int | None = None  # the class of the whole image
     mask: MaskFile | None = None
+    region: list[Shape] | None = None  # what lies outside these is painted black for the model
     stamp: tuple[int, int] = (0, 0)  # the file's size and modification time
     embedded_in: str | None = None  # the LabelMe file that holds the image, if it has no own
     split: str | None = None  # one of SPLITS, or EXCLUDED

@@ -4,6 +4,7 @@ Shape letters: B images, M object slots, N objects, K classes, C channels, H and
 Boxes are always xyxy in pixels, and labels count from 0 with no background class.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +17,15 @@ class FeatureSpec(NamedTuple):
 
     channels: int
     stride: int
+
+
+class Needs(NamedTuple):
+    """What a head asks of the parts before it."""
+
+    strides: tuple[int, ...]  # of the maps that it reads; none for the pooled features
+    default_neck: str | None
+    takes_last_stage: bool = False  # of the backbone, to run it on each region
+    pyramid_width: int | None = None  # of every level, where a simple pyramid has to make them
 
 
 class Features(NamedTuple):
@@ -57,12 +67,17 @@ class Detections:
     boxes: Tensor  # (N, 4)
     scores: Tensor  # (N,) in [0, 1]
     labels: Tensor  # (N,) int64
+    masks: Tensor | None = None  # (N, S, S) probabilities, each stretched over its box
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, keep: Tensor | slice) -> "Detections":
-        return Detections(self.boxes[keep], self.scores[keep], self.labels[keep])
+        return self._mapped(lambda field: field[keep])
 
     def to(self, device: torch.device | str) -> "Detections":
-        return Detections(self.boxes.to(device), self.scores.to(device), self.labels.to(device))
+        return self._mapped(lambda field: field.to(device))
+
+    def _mapped(self, change: Callable[[Tensor], Tensor]) -> "Detections":
+        masks = None if self.masks is None else change(self.masks)
+        return Detections(change(self.boxes), change(self.scores), change(self.labels), masks)

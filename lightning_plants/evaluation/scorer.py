@@ -60,7 +60,10 @@ class Scores:
 
 
 class Scorer(ABC, Generic[R]):
-    """Takes a loader's batches in order. After `finish`, it holds those of all ranks."""
+    """Takes a loader's batches in order. After `finish`, it holds those of all ranks.
+
+    A `final` one scores a saved model, and may take more care than an epoch can afford.
+    """
 
     monitor: ClassVar[str]  # the score that chooses the saved epoch, by default
     choosable: ClassVar[tuple[str, ...]] = ()  # the others that can
@@ -68,8 +71,8 @@ class Scorer(ABC, Generic[R]):
     method: ClassVar[str]  # how the scores are made, for the report
     columns: ClassVar[tuple[str, ...]]  # of the predictions table, after the image's name
 
-    def __init__(self, model: Any, loader: BatchLoader) -> None:
-        self.model, self.losses = model, LossMeter()
+    def __init__(self, model: Any, loader: BatchLoader, final: bool = False) -> None:
+        self.model, self.losses, self.final = model, LossMeter(), final
         self._all, self._places = loader.samples, loader.places()
         self.samples: list[Sample] = []
         self.results: list[R] = []

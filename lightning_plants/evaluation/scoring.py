@@ -6,13 +6,16 @@ import torch
 
 from lightning_plants.datamodules.loader import BatchLoader
 from lightning_plants.evaluation.classification import ClassScorer
-from lightning_plants.evaluation.detection import DetectionScorer
+from lightning_plants.evaluation.detection import DetectionScorer, InstanceScorer
 from lightning_plants.evaluation.reconstruction import ReconstructionScorer
 from lightning_plants.evaluation.scorer import Scorer
+from lightning_plants.evaluation.semantic import SemanticScorer
 from lightning_plants.models import Model
 
 SCORERS: dict[str, type[Scorer[Any]]] = {
     "detect": DetectionScorer,
+    "segment": InstanceScorer,
+    "semantic": SemanticScorer,
     "classify": ClassScorer,
     "pretrain": ReconstructionScorer,
 }
@@ -20,6 +23,11 @@ TITLES = {
     "map": "AP",
     "map50": "AP50",
     "map75": "AP75",
+    "mask_map": "mask AP",
+    "mask_map50": "mask AP50",
+    "mask_map75": "mask AP75",
+    "miou": "IoU",
+    "dice": "Dice",
     "acc1": "top-1",
     "acc3": "top-3",
     "acc5": "top-5",
@@ -36,7 +44,7 @@ def titles_of(metrics: Any) -> dict[str, str]:
 
 def score_model(model: Model, loader: BatchLoader) -> Scorer[Any]:
     """Run over a split in float32, as prediction does, so that every machine agrees."""
-    scorer = SCORERS[model.task](model.eval(), loader)
+    scorer = SCORERS[model.task](model.eval(), loader, final=True)
     model.to(loader.pixels.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     with torch.no_grad():
         for batch in loader:

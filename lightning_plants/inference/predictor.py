@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from lightning_plants.core.errors import require
+from lightning_plants.core.errors import UserError, require
 from lightning_plants.core.hardware import default_device
 from lightning_plants.core.images import ImageSource, Size
+from lightning_plants.core.masks import mask_patch
 from lightning_plants.core.structures import Detections
 from lightning_plants.core.threads import map_ahead
 from lightning_plants.model_file import load_model
@@ -27,9 +28,28 @@ class Prediction:
     labels: np.ndarray  # (N,) places in the model's class names
     names: list[str]  # the class name of each object
     size: Size
+    box_masks: np.ndarray | None = None  # (N, S, S) probabilities, each stretched over its box
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    def mask(self, index: int) -> np.ndarray:
+        """One object's pixels, as (height, width) bool. It is drawn on request."""
+        if self.box_masks is None:
+            raise UserError("This model finds boxes alone. Train with -c segment for masks.")
+        patch, left, top = mask_patch(self.box_masks[index], self.boxes[index])
+        whole = np.zeros(self.size[::-1], bool)
+        whole[top : top + patch.shape[0], left : left + patch.shape[1]] = patch
+        return whole
+
+
+@dataclass(frozen=True)
+class PixelPrediction:
+    """The class of each pixel of the upright original."""
+
+    mask: np.ndarray  # (height, width) uint8 places in the model's class names
+    shares: dict[str, float]  # of the pixels, by class
+    size: Size
 
 
 @dataclass(frozen=True)
@@ -74,7 +94,8 @@ class Predictor:
     ) -> list[Any]:
         """One prediction for each file, PIL image or (H, W, 3) RGB array.
 
-        A detector gives `Prediction`s, and a classifier `ClassPrediction`s.
+        A detector gives `Prediction`s, a classifier `ClassPrediction`s, and a segmenter
+        `PixelPrediction`s.
         """
         threshold = self.threshold if threshold is None else threshold
         require(0 <= threshold <= 1, f"The threshold is {threshold}. Give 0 to 1.")
@@ -95,9 +116,8 @@ class Predictor:
         pixels = torch.from_numpy(np.stack(canvases)).to(self.device).permute(0, 3, 1, 2)
         with torch.inference_mode():
             on_canvas = self.model.predict(preprocessing.normalise(pixels), threshold)
-        return map(
-            self._classes if self.model.task == "classify" else self._objects, on_canvas, sizes
-        )
+        kinds: dict[str, Any] = {"classify": self._classes, "semantic": self._pixels}
+        return map(kinds.get(self.model.task, self._objects), on_canvas, sizes)
 
     def _classes(self, chances: torch.Tensor, size: Size) -> ClassPrediction:
         scores, labels = (x.numpy() for x in chances.cpu().sort(descending=True))
@@ -107,7 +127,15 @@ class Predictor:
         found = self.model.preprocessing.restore(on_canvas, size)
         labels = found.labels.numpy()
         names = [self.class_names[label] for label in labels]
-        return Prediction(found.boxes.numpy(), found.scores.numpy(), labels, names, size)
+        masks = None if found.masks is None else found.masks.numpy()
+        return Prediction(found.boxes.numpy(), found.scores.numpy(), labels, names, size, masks)
+
+    def _pixels(self, chances: torch.Tensor, size: Size) -> PixelPrediction:
+        mask = self.model.preprocessing.restore_classes(chances, size)
+        shares = mask.flatten().bincount(minlength=len(chances)).double() / mask.numel()
+        return PixelPrediction(
+            mask.numpy(), dict(zip(self.class_names, shares.tolist(), strict=True)), size
+        )
 
 
 def load(

@@ -36,6 +36,6 @@ def curves(rows: Sequence[Mapping[str, float]], best_epoch: int) -> Figure:
         axes.spines[["top", "right"]].set_visible(False)
         if name in TITLES:
             axes.set_ylim(0, 1.02)
-        if place == 1 or (len(axes.lines) > 2 and name in ("map", "acc1")):
+        if place == 1 or (len(axes.lines) > 2 and name in ("map", "acc1", "miou")):
             axes.legend(frameon=False)
     return figure

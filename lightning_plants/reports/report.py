@@ -11,9 +11,7 @@ from lightning_plants.evaluation.scorer import Scorer
 from lightning_plants.evaluation.scoring import titles_of
 from lightning_plants.reports.curves import curves
 from lightning_plants.reports.examples import EXAMPLES
-from lightning_plants.reports.pictures import figure_url
-
-_COLOURS = ("#ffd400", "#ff5ecb", "#35d0ff", "#ff7a1a", "#ffffff", "#b18cff", "#ff4040", "#5cffb0")
+from lightning_plants.reports.pictures import COLOURS, figure_url
 
 
 def write_report(
@@ -41,7 +39,7 @@ def write_report(
         method=scorers["val"].method,
         titles=titles_of(metrics["val"]),
         classes=model.class_names,
-        colours=_COLOURS,
+        colours=COLOURS,
         best_epoch=best_epoch,
         curves=figure_url(curves(rows, best_epoch)) if rows else None,
         **EXAMPLES[model.task](scorers),

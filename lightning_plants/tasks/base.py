@@ -37,8 +37,6 @@ from lightning_plants.training.optimizer import (
 from lightning_plants.training.schedule import Schedule, ScheduleName
 from lightning_plants.transfer import carry_weights, with_backbone_of
 
-_CONFIG_FOR = {"detect": "mae_yolo", "classify": "classify"}
-
 
 class Task(LightningModule):
     """Trains `model`, and keeps in `average` the averaged weights that are scored and saved.
@@ -62,12 +60,14 @@ class Task(LightningModule):
         capture: Whether to replay the step from CUDA graphs on a GPU.
         weights: A run folder or model file to start from. It also names the backbone.
         freeze: The share of the backbone's layers, from its first, that stay as they are; true
-            for all. Without it, none.
+            for all. Less than all applies only to trained weights.
         schedule: How the learning rate decays: cosine, exponential, steps, plateau or constant.
         gamma: The factor of the exponential, steps and plateau schedules.
         monitor: The validation score that chooses the saved epoch; the task's own if not given.
         compile: Whether to compile transformer blocks; by default, in long runs on a GPU.
         checkpoint_activations: Recompute transformer blocks in the backward pass, to save memory.
+        length: Without --trainer.max_epochs, the epochs for 100 training images. Four times the
+            images get half of them, down to a fifth.
     """
 
     kinds: ClassVar[tuple[str, ...]]  # what its heads are for
@@ -102,6 +102,7 @@ class Task(LightningModule):
         monitor: str | None = None,
         compile: bool | None = None,
         checkpoint_activations: bool = False,
+        length: int | None = None,
     ) -> None:
         super().__init__()
         shares = {"layer_decay": layer_decay, "warmup": warmup, "averaging": averaging}
@@ -112,6 +113,8 @@ class Task(LightningModule):
             require(0 <= value < math.inf, f"--model.{name} is {value}. Give 0 or more.")
         require(0 <= momentum < 1, f"--model.momentum is {momentum}. Give 0 or more, under 1.")
         require(bool(backbone or weights), "Name a --model.backbone, or give --model.weights.")
+        require(length is None or length > 0, f"--model.length is {length}. Give 1 or more.")
+        self.length = length
         options = backbone_options or {}, neck_options or {}, head_options or {}
         self.architecture = Architecture(backbone or "", head or self.default_head, neck, *options)
         self.earlier = None if weights is None else SavedModel.read(weights)
@@ -137,6 +140,8 @@ class Task(LightningModule):
         # Random weights have nothing to protect, and learn at the full rate.
         self.is_pretrained = bool(self.earlier or (loads and pretrained))
         self._backbone_rates = (backbone_lr_scale, layer_decay) if self.is_pretrained else (1, 1)
+        if not self.is_pretrained and self.frozen_share < 1:
+            self.frozen_share = 0.0
         self.train_losses = LossMeter()
         self.val_metrics: dict[str, float] = {}
         self.remarks: list[str] = []  # what it decided on the way, for the user
@@ -146,8 +151,8 @@ class Task(LightningModule):
         kind = task_of(self.model_class.heads.find(head))
         require(
             kind in self.kinds,
-            f"The head '{head}' is made to {kind}, which a {type(self).__name__} does not do. "
-            f"Use -c {_CONFIG_FOR.get(kind)} --model.head {head}, "
+            f"The head '{head}' is for the task '{kind}', and this config trains a {type(self).__name__}. "
+            f"Use -c {kind} --model.head {head}, "
             f"or --model.head {self.default_head}.",
         )
         return kind

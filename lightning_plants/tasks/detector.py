@@ -9,9 +9,9 @@ from lightning_plants.tasks.base import Task
 
 
 class Detector(Task):
-    """Finds and names objects with boxes."""
+    """Finds and names objects with boxes and, if its head can, with masks."""
 
-    kinds = ("detect",)
+    kinds = ("detect", "segment")
     default_head = "yolo"
 
     def fit_to_data(self, model: Model, data: PlantData) -> None:

@@ -47,3 +47,8 @@ class Schedule:
         self.best, self.waited = max(self.best, score), (self.waited + 1) * (score <= self.best)
         if self.waited > _PATIENCE:
             self.plateaus, self.waited = self.plateaus + 1, 0
+
+
+def epochs_for(length: int, images: int) -> int:
+    """`length` epochs for 100 images, and fewer by the square root of more, within bounds."""
+    return math.ceil(length * min(2, max(0.2, math.sqrt(100 / images))))

@@ -10,6 +10,7 @@ from lightning_plants.models import Architecture
 from lightning_plants.training.capture import CapturedLoss, own_gradients
 
 CLASSIFIER = Architecture("timm/resnet10t", "linear")
+GFL = Architecture("shufflenet_v2", "gfl", head_options={"assigner": "aligned"})
 
 
 def compare_with_eager(device, autocast=False, architecture=SMALL, **tolerance):
@@ -39,7 +40,7 @@ def compare_with_eager(device, autocast=False, architecture=SMALL, **tolerance):
 
 @needs_gpu
 @pytest.mark.parametrize(("autocast", "tolerance"), [(False, 2e-3), (True, 3e-2)])
-@pytest.mark.parametrize("architecture", [SMALL, CLASSIFIER])
+@pytest.mark.parametrize("architecture", [SMALL, CLASSIFIER, GFL])
 def test_captured_gradients_equal_eager_ones(autocast, tolerance, architecture):
     assert not compare_with_eager(
         "cuda", autocast, architecture, atol=tolerance, rtol=tolerance

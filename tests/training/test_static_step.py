@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import lightning_plants as lp
-from helpers import SMALL, random_targets
+from helpers import SMALL, full_targets
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.structures import Batch
 from lightning_plants.datamodules.augment.pipeline import NAMES, Augment
@@ -80,6 +80,13 @@ def test_the_guard_catches_hazards(hazard):
         (lp.Detector, SMALL),
         (lp.Detector, replace(SMALL, backbone="timm/resnet10t", backbone_options={})),
         (partial(lp.Classifier, label_smoothing=0.1), Architecture("shufflenet_v2_sk", "linear")),
+        (lp.Detector, Architecture("mc_resnet", "gfl", "mc")),
+        (
+            lp.Detector,
+            Architecture("resnet_light_sam", "gfl", head_options={"assigner": "aligned"}),
+        ),
+        (lp.Segmenter, Architecture("res_swin", "unet")),
+        (lp.Segmenter, Architecture("shufflenet_v2", "unet", head_options={"dice_weight": 1})),
         (lp.MaskedAutoencoder, replace(SMALL, head="mae", head_options={"depth": 1})),
     ],
 )
@@ -92,7 +99,7 @@ def test_the_training_step_reads_nothing_on_the_host(kind, architecture):
     averager = WeightAverage(task.model, task.average, 0.1)
     raw = Batch(
         torch.zeros(4, 3, 64, 64, dtype=torch.uint8),
-        random_targets(4, 8)._replace(classes=torch.ones(4, 3)),
+        full_targets(4, 8, 64, 64),
         torch.ones(4, 2),
     )
     raw = tree_map_only(torch.Tensor, lambda x: x.to("meta"), raw)

@@ -1,0 +1,43 @@
+# The recommended detector: MobileNetV4-small (Apache-2.0), a narrow FPN and a light GFL head.
+#
+# Its length follows the data; --trainer.max_epochs overrules that.
+# How it was chosen, and its results: docs/results.md.
+
+seed_everything: 0
+
+model:
+  class_path: lightning_plants.tasks.Detector
+  init_args:
+    backbone: timm/mobilenetv4_conv_small.e2400_r224_in1k
+    neck: fpn
+    neck_options: {width: 64, norm: true}
+    head: gfl
+    head_options: {depth: 0, kernel: 1, assigner: aligned, beta: 0, box_weight: 6, distribution_weight: 1.5, nms_iou: 0.5}
+    pretrained: true
+    lr: 0.003
+    backbone_lr_scale: 0.5
+    freeze: 0.2
+    length: 48
+
+data:
+  class_path: lightning_plants.datamodules.module.PlantData
+  init_args:
+    image_size: 320
+    batch_size: 8
+    augment: [flip, crop, mosaic, hue, saturation, exposure]
+
+trainer:
+  gradient_clip_val: 10.0
+
+# These apply only without --data.root: the same parts, small enough for a laptop.
+sample:
+  model:
+    init_args:
+      pretrained: false
+      lr: 0.004
+      freeze: 0.2
+    length: 32
+  data:
+    init_args:
+      image_size: 128
+      batch_size: 16

@@ -1,0 +1,42 @@
+# The recommended instance segmenter: MobileNetV4-small (Apache-2.0) under a light Mask R-CNN.
+#
+# Its length follows the data; --trainer.max_epochs overrules that.
+# How it was chosen, and its results: docs/results.md.
+
+seed_everything: 0
+
+model:
+  class_path: lightning_plants.tasks.Detector
+  init_args:
+    backbone: timm/mobilenetv4_conv_small.e2400_r224_in1k
+    neck: fpn
+    neck_options: {width: 48, norm: true}
+    head: mask_rcnn
+    head_options: {width: 256, rois: 96, train_proposals: 300, proposals: 150, mask_depth: 2}
+    pretrained: true
+    lr: 0.002
+    backbone_lr_scale: 0.5
+    length: 24
+
+data:
+  class_path: lightning_plants.datamodules.module.PlantData
+  init_args:
+    image_size: 320
+    batch_size: 4
+    augment: [flip, crop, hue, saturation, exposure]
+
+trainer:
+  gradient_clip_val: 10.0
+
+# These apply only without --data.root: the same parts, small enough for a laptop.
+sample:
+  model:
+    init_args:
+      neck_options: {width: 32, norm: true}
+      head_options: {width: 128, rois: 32, train_proposals: 64, proposals: 48, mask_depth: 2}
+      pretrained: false
+      lr: 0.003
+  data:
+    init_args:
+      image_size: 128
+      batch_size: 8

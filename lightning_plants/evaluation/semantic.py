@@ -1,0 +1,69 @@
+"""Mean IoU and Dice, from the pixels of a whole split."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_plants.core.losses import divided
+from lightning_plants.core.samples import IGNORE, Sample
+from lightning_plants.core.structures import Batch
+from lightning_plants.datamodules.shapes import semantic_map
+from lightning_plants.evaluation.scorer import Scorer, Scores
+
+
+def count_pixels(truth: Tensor, predicted: Tensor, num_classes: int) -> np.ndarray:
+    """(3, K): each class's rightly found, true and predicted pixels, without the ignored ones."""
+    pairs = (truth.int() * num_classes + predicted).flatten()
+    table = pairs.bincount(minlength=(IGNORE + 1) * num_classes).view(-1, num_classes)[:num_classes]
+    return torch.stack([table.diagonal(), table.sum(1), table.sum(0)]).cpu().numpy()
+
+
+def score_pixels(counts: np.ndarray, class_names: Sequence[str]) -> Scores:
+    """A class that is neither true nor predicted anywhere is left out."""
+    by_class = {
+        name: {"miou": right / (true + said - right), "dice": 2 * right / (true + said)}
+        for name, (right, true, said) in zip(class_names, counts.T.tolist(), strict=True)
+        if true + said
+    }
+    means = {
+        k: float(np.mean([own[k] for own in by_class.values()] or 0)) for k in ("miou", "dice")
+    }
+    return Scores(means, by_class)
+
+
+class SemanticScorer(Scorer[np.ndarray]):
+    """An epoch's validation counts the pixels of the model's input; a final one, the photo's."""
+
+    monitor = "miou"
+    choosable = ("miou", "dice")
+    headline = ("miou", "dice", "untouched_miou")
+    method = "IoU and Dice count each photo's own pixels, and their means include the background."
+    columns = ("class", "true_pixels", "predicted_pixels", "right_pixels")
+
+    def judge(
+        self, batch: Batch, samples: Sequence[Sample]
+    ) -> tuple[dict[str, Tensor], list[np.ndarray]]:
+        features, head = self.model.encoder(batch.images), self.model.head
+        assert batch.targets.semantic is not None
+        counts = []
+        for sample, chances, truth in zip(
+            samples, head.predict(features, 0.0), batch.targets.semantic, strict=True
+        ):
+            if self.final:
+                predicted = self.model.preprocessing.restore_classes(chances, sample.size)
+                truth = torch.from_numpy(semantic_map(sample, sample.size))
+            else:
+                predicted = chances.max(0).indices
+            counts.append(count_pixels(truth, predicted, len(chances)))
+        return divided(head.loss(features, batch.targets)), counts
+
+    def score(self, samples: Sequence[Sample], results: Sequence[np.ndarray]) -> Scores:
+        return score_pixels(np.sum(results, 0), self.model.class_names)
+
+    def rows(self, sample: Sample, result: np.ndarray) -> Iterator[Sequence[object]]:
+        for name, (right, true, said) in zip(
+            self.model.class_names, result.T.tolist(), strict=True
+        ):
+            yield name, true, said, right
