@@ -71,9 +71,8 @@ class TimmBackbone(nn.Module):
         elif name.startswith("swin"):
             options["strict_img_size"] = False
         if self._classifies:
-            self.model = timm_model(
-                name, pretrained, num_classes=0, **options | {"features_only": False}
-            )
+            options["features_only"] = False
+            self.model = timm_model(name, pretrained, num_classes=0, **options)
             self.feature_specs = (FeatureSpec(self.model.num_features, rounded[-1]),)
             self.pooled_width = getattr(self.model, "head_hidden_size", self.model.num_features)
         else:

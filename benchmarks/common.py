@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -44,11 +45,15 @@ def environment(scratch: Path) -> dict[str, str]:
     return os.environ | {"LIGHTNING_PLANTS_CACHE": str(scratch / "cache"), "WANDB_MODE": "offline"}
 
 
+def as_options(**settings: Any) -> list[str]:
+    """A setting's `__` is the option's dot."""
+    return [f"--{name.replace('__', '.')}={value}" for name, value in settings.items()]
+
+
 def fit_arguments(root: Path, out: Path, **settings: Any) -> list[str]:
-    """`lightning fit` from scratch. A setting's `__` is the option's dot."""
-    options = [f"--{name.replace('__', '.')}={value}" for name, value in settings.items()]
-    fixed = ["--model.pretrained=false", f"--data.root={root}", f"--out={out}"]
-    return ["fit", "-c", "mae_yolo", *fixed, *options]
+    """`lightning fit` for MAE-YOLO, from scratch."""
+    options = as_options(**settings, model__pretrained=False, data__root=root, out=out)
+    return ["fit", "-c", "mae_yolo", *options]
 
 
 def _run(*command: str, env: dict[str, str] | None = None) -> str:
@@ -58,24 +63,49 @@ def _run(*command: str, env: dict[str, str] | None = None) -> str:
     return done.stdout
 
 
-def train_ours(root: Path, size: int, batch: int, epochs: int) -> list[dict[str, float]]:
-    """For each epoch: `images_per_second`, and `seconds` from launch. The cache starts cold."""
+class Run(NamedTuple):
+    metrics: dict[str, Any]
+    epochs: list[dict[str, float]]  # each one's `images_per_second`, and `seconds` from launch
+
+    @property
+    def steady_rate(self) -> float:
+        return steady_rate(self.epochs)
+
+
+def steady_rate(epochs: list[dict[str, float]]) -> float:
+    """The median after the first epoch, in which both sides warm up."""
+    return statistics.median(epoch["images_per_second"] for epoch in epochs[1:])
+
+
+def fit(config: str, *options: str, **settings: Any) -> Run:
+    """`lightning fit` in a process of its own. The cache starts cold."""
     with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        arguments = fit_arguments(
-            root,
-            scratch / "run",
-            model__backbone=EQUAL_BACKBONE,
-            data__image_size=size,
-            data__batch_size=batch,
-            trainer__max_epochs=epochs,
-        )
-        _run("-m", "lightning_plants", *arguments, env=environment(scratch))
-        rows = csv.DictReader((scratch / "run/metrics.csv").read_text().splitlines())
-    return [
-        {"images_per_second": float(r["train/images_per_second"]), "seconds": float(r["seconds"])}
-        for r in rows
-    ]
+        run = Path(name, "run")
+        arguments = "fit", "-c", config, *as_options(**settings, out=run), *options
+        _run("-m", "lightning_plants", *arguments, env=environment(Path(name)))
+        rows = csv.DictReader((run / "metrics.csv").read_text().splitlines())
+        metrics = json.loads((run / "metrics.json").read_text())
+    keys = {"images_per_second": "train/images_per_second", "seconds": "seconds"}
+    return Run(metrics, [{name: float(row[key]) for name, key in keys.items()} for row in rows])
+
+
+def print_rates(ours: float, peer: str, theirs: float) -> None:
+    print(
+        f"lightning_plants {ours:.2f} images/s, {peer} {theirs:.2f}: {ours / theirs:.2f}x as fast"
+    )
+
+
+def train_ours(root: Path, size: int, batch: int, epochs: int) -> list[dict[str, float]]:
+    """The epochs of the detector that has YOLOv5s' MACs."""
+    return fit(
+        "mae_yolo",
+        data__root=root,
+        model__backbone=EQUAL_BACKBONE,
+        model__pretrained=False,
+        data__image_size=size,
+        data__batch_size=batch,
+        trainer__max_epochs=epochs,
+    ).epochs
 
 
 def train_peer(root: Path, size: int, batch: int, epochs: int, **options: Any) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Training images a second, beside Ultralytics' YOLOv5s at the same MACs."""
 
 import argparse
-import statistics
 from pathlib import Path
 
 import torch
@@ -10,11 +9,6 @@ import lightning_plants as lp
 from benchmarks import common
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.models import Architecture, Model
-
-
-def steady_rate(epochs: list[dict[str, float]]) -> float:
-    """The median after the first epoch, in which both sides warm up."""
-    return statistics.median(epoch["images_per_second"] for epoch in epochs[1:])
 
 
 def main() -> None:
@@ -36,11 +30,11 @@ def main() -> None:
 
     print(common.describe_machine("ultralytics"))
     print(f"An epoch has {count} images; we train on {filled}, as we fill the last batch.")
-    ours = steady_rate(common.train_ours(*job))
+    ours = common.steady_rate(common.train_ours(*job))
     print(f"lightning_plants, {common.EQUAL_BACKBONE}: {ours:.1f} images/s, {macs / 1e9:.2f} GMACs")
     for title, options in (("defaults", {}), ("RAM cache", {"cache": "ram"})):
         peer = common.train_peer(*job, **options)
-        rate = steady_rate(peer["epochs"])
+        rate = common.steady_rate(peer["epochs"])
         print(
             f"YOLOv5s, {title}: {rate:.1f} images/s, {peer['macs'] / 1e9:.2f} GMACs; "
             f"we are {ours / rate:.2f}x as fast",

@@ -19,6 +19,8 @@ class PretrainingReading(Reading):
     """Labels are read only to split the labelled images as a later run on this folder will."""
 
     def __init__(self, root: Path | str, options: Options) -> None:
+        if options.split_file:  # which says all that labels could
+            options = replace(options, format=options.format or "unlabelled")
         try:
             super().__init__(root, replace(options, task=None))
         except UserError as error:

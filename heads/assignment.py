@@ -33,7 +33,8 @@ def cell_centres(strides: Sequence[int], grids: Grids, device: torch.device) -> 
 def winning_claims(places: Tensor, ranks: Tensor, claimed: Tensor, count: int) -> Tensor:
     """(B, count): which of an image's claims wins each place, or -1.
 
-    `places`, integer `ranks` and `claimed` are (B, ...) alike. The highest rank wins, then the later.
+    `places`, integer `ranks` and `claimed` are (B, ...) alike. The highest rank wins, then
+    the later claim.
     """
     places, ranks, claimed = (x.flatten(1) for x in (places, ranks, claimed))
     total = places.shape[1]

@@ -100,7 +100,9 @@ class FasterRcnnHead(nn.Module):
         super().__init__()
         given = anchor_scales, roi_size, rois, train_proposals, proposals, nms_iou
         usual: dict[str, Any] = _C4 if c4 else _FPN
-        own = {k: usual[k] if v is None else v for k, v in zip(usual, given, strict=True)}
+        own: dict[str, Any] = {
+            k: usual[k] if v is None else v for k, v in zip(usual, given, strict=True)
+        }
         scales = own.pop("anchor_scales")
         require(
             min(*own.values(), *scales, width or 1) > 0,
@@ -188,5 +190,6 @@ class FasterRcnnHead(nn.Module):
         region, labels = (scores >= threshold).nonzero(as_tuple=True)
         refined = decode_deltas(deltas[region, labels + 1], boxes[region], *_DELTA_SCALES)
         counts = images[region].bincount(minlength=len(proposals)).tolist()
-        fields = clipped(refined, size), scores[region, labels], labels
-        return suppress(*(field.split(counts) for field in fields), threshold, self.nms_iou)
+        boxes, scores = clipped(refined, size), scores[region, labels]
+        by_image = boxes.split(counts), scores.split(counts), labels.split(counts)
+        return suppress(*by_image, threshold, self.nms_iou)

@@ -91,7 +91,7 @@ class GflHead(nn.Module):
         self.sides.bias = nn.Parameter(-0.5 * torch.arange(float(bins)).repeat(4))
 
     def forward(self, features: Features) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Cells (P, 3), boxes (B, P, 4), log shares of the bins (B, P, 4, bins), logits (B, P, K)."""
+        """Cells (P, 3), boxes (B, P, 4), bins' log shares (B, P, 4, bins), logits (B, P, K)."""
         logits, sides = [], []
         for level, scale in zip(self.adapt(features.maps), self.scales, strict=True):
             logits.append(self.classes(self.class_tower(level)).flatten(2).mT.float())

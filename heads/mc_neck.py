@@ -67,7 +67,7 @@ class McNeck(nn.Module):
 
     def forward(self, maps: Sequence[Tensor]) -> tuple[Tensor, ...]:
         mixed: list[Tensor] = []
-        for mixer, level in zip(self.mixers[::-1], maps[::-1], strict=True):  # type: ignore[arg-type]
+        for mixer, level in zip(self.mixers[::-1], maps[::-1], strict=True):
             if mixed:
                 level = torch.cat([F.interpolate(mixed[0], level.shape[2:]), level], 1)
             block = _BLOCK if min(level.shape[2:]) >= _BLOCK else 1

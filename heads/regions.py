@@ -19,7 +19,7 @@ def _listed(boxes: Tensor, images: Tensor) -> Tensor:
 def aligned_crops(
     maps: Sequence[Tensor], strides: Sequence[int], boxes: Tensor, images: Tensor, size: int
 ) -> Tensor:
-    """(N, channels, size, size) by RoIAlign, each of the (N, 4) boxes from the level that suits it."""
+    """(N, channels, size, size) by RoIAlign, each (N, 4) box from the level that suits it."""
     wanted = (areas(boxes).clamp(min=1).sqrt() / _STRIDES_A_SIDE).log2() + 1e-6
     levels = sum((wanted >= math.log2(stride)).long() for stride in strides[1:])
     levels = torch.zeros_like(images) + levels

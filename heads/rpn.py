@@ -1,6 +1,6 @@
 """The region proposal network (Ren et al., 2015), for whole batches.
 
-Shape letters: B images, A anchors of an image, ordered by level, row, column and shape; R proposals.
+Shape letters: B images, R proposals, A anchors, ordered by level, row, column and shape.
 """
 
 from collections.abc import Sequence

@@ -19,7 +19,7 @@ _DECODERS = ("conv", "swin")
 
 
 class ConvDecoder(nn.Module):
-    """One 3x3 convolution a level, from the top down. The finest cells each give all their pixels."""
+    """One 3x3 convolution a level, from the top down. Each finest cell gives its pixels."""
 
     def __init__(self, specs: Sequence[FeatureSpec], outputs: int, width: int) -> None:
         super().__init__()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lightning_plants.core.errors import UserError as UserError
+    from lightning_plants.core.losses import Ratio as Ratio
     from lightning_plants.core.registry import register_backbone as register_backbone
     from lightning_plants.core.registry import register_dataset as register_dataset
     from lightning_plants.core.registry import register_head as register_head
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from lightning_plants.tasks import MaskedAutoencoder as MaskedAutoencoder
     from lightning_plants.tasks import Segmenter as Segmenter
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `lightning --help` does not wait for torch.
 _HOMES = {
@@ -36,6 +37,7 @@ _HOMES = {
     "MaskedAutoencoder": "tasks",
     "NamedData": "datamodules.named_sets",
     "PlantData": "datamodules.module",
+    "Ratio": "core.losses",
     "Segmenter": "tasks",
     "Targets": "core.structures",
     "UserError": "core.errors",

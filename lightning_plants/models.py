@@ -79,6 +79,29 @@ def needs_of(head: Any, name: str, options: Mapping[str, Any]) -> Needs:
     return Needs(tuple(options.get("strides", head.strides)), getattr(head, "default_neck", None))
 
 
+def _backbone_for(
+    needs: Needs, parts: Architecture, size: int, pretrained: bool | str, feeds_neck: bool
+) -> tuple[Any, tuple[nn.Module, int] | None]:
+    """The backbone and, for a C4 head, its last stage with that stage's width."""
+    splits, strides = needs.takes_last_stage, needs.strides
+    cannot_split = (
+        f"The C4 head runs the backbone's last stage on each region, and '{parts.backbone}' "
+        "cannot be split. Use --model.backbone resnet50, resnet_light or resnet_light_sam; or "
+        "--model.head_options.c4 false for an FPN."
+    )
+    require(not (splits and "/" in parts.backbone), cannot_split)  # before any download
+    backbone = create_backbone(
+        parts.backbone,
+        image_size=size,
+        strides=(*strides, 2 * strides[-1]) if splits else strides,
+        pretrained=pretrained,
+        feeds_neck=feeds_neck,
+        **parts.backbone_options,
+    )
+    require(not splits or hasattr(backbone, "split_last_stage"), cannot_split)
+    return backbone, backbone.split_last_stage() if splits else None
+
+
 class Encoder(nn.Module):
     """Images to the features that a head reads: backbone, pyramid where needed, and neck."""
 
@@ -103,8 +126,8 @@ class Encoder(nn.Module):
             specs = list(self.pyramid.feature_specs)
         self.neck = NECKS.create(neck, options, feature_specs=specs) if neck else None
         self.feature_specs = tuple(specs if self.neck is None else self.neck.feature_specs)
-        # Levels must halve exactly to be mixed. One that stands alone may round up.
-        alone = len(strides) == 1 and self.pyramid is None and needs.takes_last_stage
+        # Levels must halve exactly to be mixed. A C4 head's one map may round up.
+        alone = needs.takes_last_stage
         self.size_multiple = max([backbone.size_multiple, *(() if alone else strides)])
 
     def forward(self, images: Tensor) -> Features:
@@ -164,26 +187,7 @@ class Model(nn.Module):
                 "Leave out --model.neck.",
             )
         size = preprocessing.image_size
-        cannot_split = (
-            f"The C4 head runs the backbone's last stage on each region, and '{architecture.backbone}' "
-            "cannot be split. Use --model.backbone resnet50, resnet_light or resnet_light_sam; or "
-            "--model.head_options.c4 false for an FPN."
-        )
-        require(not (needs.takes_last_stage and "/" in architecture.backbone), cannot_split)
-        backbone = create_backbone(
-            architecture.backbone,
-            image_size=size,
-            strides=(*strides, 2 * strides[-1]) if needs.takes_last_stage else strides,
-            pretrained=pretrained,
-            feeds_neck=bool(neck),
-            **architecture.backbone_options,
-        )
-        last_stage = (
-            backbone.split_last_stage()
-            if needs.takes_last_stage and hasattr(backbone, "split_last_stage")
-            else None
-        )
-        require(last_stage is not None or not needs.takes_last_stage, cannot_split)
+        backbone, last_stage = _backbone_for(needs, architecture, size, pretrained, bool(neck))
         self.encoder = Encoder(backbone, needs, neck, architecture.neck_options)
         if size % (multiple := self.encoder.size_multiple):
             below = max(size // multiple, 1) * multiple

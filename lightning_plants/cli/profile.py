@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from lightning_plants.cli.settings import Settings
     from lightning_plants.models import Model
 
+_SETTING = """{classes} classes, {image_size} px
+Medians of {images} single images: {device}, {threads} threads, float32"""
 _UNTRAINED_THRESHOLD = 0.75  # which no score of an untrained head reaches
 
 
@@ -86,6 +88,7 @@ def _measure(model: "Model", samples: list[Any], own: Any) -> dict[str, Any]:
 def _print(model: "Model", result: dict[str, Any], on_jetson: bool) -> None:
     parts, enhancer = model.architecture, model.preprocessing.enhancer
     device = "a Jetson Nano" if on_jetson else "your edge device"
+    estimate = result["edge_fps_estimate"]
     lines = {
         "Parameters": f"{result['parameters']:,}",
         "MACs": f"{result['macs'] / 1e9:.3f} G",
@@ -94,12 +97,7 @@ def _print(model: "Model", result: dict[str, Any], on_jetson: bool) -> None:
         "Model": f"{result['latency_ms']:.2f} ms",
         "In all": f"{result['fps']:.2f} FPS",
         "Peak memory": f"{result['peak_memory_mb']:,} MB",
-        "Estimate": f"{result['edge_fps_estimate']:.3g} FPS on {device}, from MACs alone; not measured",
+        "Estimate": f"{estimate:.3g} FPS on {device}, from MACs alone; not measured",
     }
-    print(
-        f"{parts.backbone}, {parts.head} head, {result['classes']} classes, {result['image_size']} px"
-    )
-    print(
-        f"Medians of {result['images']} single images: {result['device']}, {result['threads']} threads, float32"
-    )
+    print(f"{parts.backbone}, {parts.head} head, " + _SETTING.format_map(result))
     print("\n".join(f"  {title:15}{value}" for title, value in lines.items()))

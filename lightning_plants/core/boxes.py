@@ -45,7 +45,7 @@ def clipped(boxes: Tensor, image_size: tuple[int, int]) -> Tensor:
 
 
 def encode_deltas(boxes: Tensor, anchors: Tensor, shift: float = 1, growth: float = 1) -> Tensor:
-    """R-CNN's code for boxes: the shift from their anchors and the log of the growth, each scaled."""
+    """R-CNN's code for boxes: the shift from their anchors and the log growth, each scaled."""
     reference = sizes(anchors).clamp(min=1e-3)
     moved = (centres(boxes) - centres(anchors)) / reference
     return torch.cat([shift * moved, growth * (sizes(boxes).clamp(min=1e-3) / reference).log()], -1)

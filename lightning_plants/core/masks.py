@@ -48,7 +48,7 @@ def patch_runs(patch: np.ndarray, left: int, top: int, size: Size) -> dict[str, 
 
 
 def likeliest_classes(chances: Tensor, size: Size) -> Tensor:
-    """(height, width) uint8 labels, from (K, H, W) probabilities of any size, one class at a time."""
+    """(height, width) uint8 labels, from (K, H, W) probabilities of any size."""
     best = chances.new_full(size[::-1], -1)
     labels = torch.zeros_like(best, dtype=torch.uint8)
     for label, own in enumerate(chances):

@@ -96,6 +96,6 @@ class Preprocessing:
         return Detections(inside, found.scores, found.labels, masks)[areas(inside) > 0]
 
     def restore_classes(self, chances: Tensor, size: Size) -> Tensor:
-        """(K, S, S) probabilities on the canvas, as each of the photo's pixels' label, on the CPU."""
+        """(K, S, S) probabilities on the canvas, as the photo's pixels' labels, on the CPU."""
         width, height = self.fitted(size)
         return likeliest_classes(chances[:, :height, :width], size).cpu()

@@ -44,8 +44,8 @@ def count_macs(model: Model, images: torch.Tensor) -> int:
 def edge_estimate(macs: int, reference_fps: float, reference_gmacs: float) -> float:
     """The frame rate on a device, from that of a reference model on it and the ratio of their work.
 
-    ULS-FRCN writes it as local FPS x (device FPS / local FPS) / FLOP ratio. Both local rates are the
-    reference's, and cancel: with this model's own, its smaller work would count twice.
+    ULS-FRCN writes it as local FPS x (device FPS / local FPS) / FLOP ratio. Both local rates are
+    the reference's, and cancel: with this model's own, its smaller work would count twice.
     """
     return reference_fps / (macs / (reference_gmacs * 1e9))
 
@@ -74,7 +74,7 @@ def profile(
         plain.normalise(pixels)
         return pixels
 
-    for photo in [*photos[:1] * _WARM_UP, *photos]:  # type: ignore[operator]
+    for photo in [photos[0]] * _WARM_UP + list(photos):
         pixels = timed("preprocess_ms", prepare, photo)
         if preprocessing.enhancer:
             timed("enhancer_ms", ENHANCERS[preprocessing.enhancer], pixels.float())

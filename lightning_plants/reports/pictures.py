@@ -34,7 +34,8 @@ def tinted(picture: Image.Image, numbers: np.ndarray) -> Image.Image:
     colours = np.array([ImageColor.getrgb(colour) for colour in COLOURS])[
         (numbers.astype(int) - 1) % len(COLOURS)
     ]
-    mixed = np.where(numbers[..., None] > 0, 0.45 * np.asarray(picture) + 0.55 * colours, picture)
+    pixels = np.asarray(picture)
+    mixed = np.where(numbers[..., None] > 0, 0.45 * pixels + 0.55 * colours, pixels)
     return Image.fromarray(mixed.astype(np.uint8))
 
 

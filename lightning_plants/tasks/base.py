@@ -151,7 +151,7 @@ class Task(LightningModule):
         kind = task_of(self.model_class.heads.find(head))
         require(
             kind in self.kinds,
-            f"The head '{head}' is for the task '{kind}', and this config trains a {type(self).__name__}. "
+            f"The head '{head}' is for the task '{kind}', not for a {type(self).__name__}. "
             f"Use -c {kind} --model.head {head}, "
             f"or --model.head {self.default_head}.",
         )

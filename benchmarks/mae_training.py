@@ -1,0 +1,69 @@
+"""Masked-autoencoder training images a second, beside transformers' with a DataLoader.
+
+Further options go to `lightning fit`, such as --trainer.devices 2 or --trainer.strategy fsdp.
+The peer stays on one device.
+"""
+
+import argparse
+from pathlib import Path
+
+import torch
+
+from benchmarks import common, usual_loop
+from lightning_plants.core.hardware import default_device
+from lightning_plants.datamodules.options import Options
+from lightning_plants.datamodules.pretraining import open_folder
+
+SIZES = {"base": (768, 12, 12), "large": (1024, 24, 16)}
+
+
+def peer(root: Path, size: str, batch: int, epochs: int, steps: int | None) -> float:
+    from transformers import ViTMAEConfig, ViTMAEForPreTraining
+
+    (width, depth, heads), device = SIZES[size], default_device()
+    config = ViTMAEConfig(
+        hidden_size=width,
+        num_hidden_layers=depth,
+        num_attention_heads=heads,
+        intermediate_size=4 * width,
+    )
+    model = ViTMAEForPreTraining(config).to(device)
+    samples = open_folder(root, Options("pretrain")).finish().subset("train")
+    batches = usual_loop.loader(usual_loop.Crops(samples, 224), batch)
+    optimizer = torch.optim.AdamW(model.parameters(), 1.5e-4, fused=True)
+
+    def loss_of(images: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
+        return model(images.to(device)).loss
+
+    return usual_loop.train(model, loss_of, batches, optimizer, epochs, steps)
+
+
+def main() -> None:
+    on_gpu = torch.cuda.is_available()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("root", type=Path, help="any folder of photos")
+    parser.add_argument("--size", choices=SIZES, default="large" if on_gpu else "base")
+    parser.add_argument("--batch", type=int, default=64 if on_gpu else 8)
+    parser.add_argument("--epochs", type=int, default=12 if on_gpu else 3)
+    parser.add_argument("--steps", type=int, default=None if on_gpu else 2, help="in an epoch")
+    given, more = parser.parse_known_args()
+    print(common.describe_machine("transformers"))
+    run = common.fit(
+        "mae_pretrain",
+        *more,
+        data__root=given.root,
+        model__backbone=f"vit_{given.size}_mae",
+        model__pretrained=False,
+        model__compile=on_gpu,  # as a run of the config's length is
+        data__batch_size=given.batch,
+        trainer__max_epochs=given.epochs,
+        trainer__limit_train_batches=given.steps or 1.0,
+        trainer__limit_val_batches=0,
+        trainer__enable_checkpointing=False,
+    )
+    job = given.root, given.size, given.batch, given.epochs, given.steps
+    common.print_rates(run.steady_rate, "transformers", usual_loop.apart(peer, *job))
+
+
+if __name__ == "__main__":
+    main()
