@@ -43,4 +43,4 @@ sample:
       batch_size: 8
       sample_scenes: 768
   trainer:
-    max_epochs: 6
+    max_epochs: 4

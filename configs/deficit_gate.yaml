@@ -32,11 +32,11 @@ sample:
     init_args:
       backbone_options: {width: 16, depths: [1, 2, 2, 1], window: 4, drop_path_rate: 0}
       pretrained: false
-      lr: 0.001
+      lr: 0.0003
   data:
     init_args:
       image_size: 128
-      batch_size: 8
+      batch_size: 16
       sample_scenes: 768
   trainer:
-    max_epochs: 8
+    max_epochs: 12

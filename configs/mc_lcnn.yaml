@@ -46,4 +46,4 @@ sample:
       image_size: 128
       batch_size: 16
   trainer:
-    max_epochs: 12
+    max_epochs: 8

@@ -12,10 +12,11 @@ model:
     neck: fpn
     neck_options: {width: 48, norm: true}
     head: mask_rcnn
-    head_options: {width: 256, rois: 96, train_proposals: 300, proposals: 150, mask_depth: 2}
+    head_options: {width: 256, rois: 96, train_proposals: 300, proposals: 150, mask_depth: 2, mask_detail: 8}
     pretrained: true
     lr: 0.002
     backbone_lr_scale: 0.5
+    freeze: 0.2
     length: 24
 
 data:
@@ -33,9 +34,10 @@ sample:
   model:
     init_args:
       neck_options: {width: 32, norm: true}
-      head_options: {width: 128, rois: 32, train_proposals: 64, proposals: 48, mask_depth: 2}
+      head_options: {width: 128, rois: 32, train_proposals: 64, proposals: 48, mask_depth: 1, mask_detail: 8}
       pretrained: false
       lr: 0.003
+      length: 19
   data:
     init_args:
       image_size: 128

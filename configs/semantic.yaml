@@ -14,6 +14,7 @@ model:
     pretrained: true
     lr: 0.004
     backbone_lr_scale: 0.5
+    freeze: 0.2
     length: 32
 
 data:

@@ -8,6 +8,7 @@ model:
     backbone: swin_t
     neck: fpn
     head: mask_rcnn
+    head_options: {mask_detail: 8}
     pretrained: true
     optimizer: adamw
     lr: 0.0002
@@ -31,13 +32,13 @@ sample:
     init_args:
       backbone_options: {width: 32, depths: [1, 1, 1, 1], window: 4, drop_path_rate: 0}
       neck_options: {width: 32, norm: true}
-      head_options: {width: 128, rois: 32, train_proposals: 64, proposals: 48, mask_depth: 2}
+      head_options: {width: 128, rois: 32, train_proposals: 64, proposals: 48, mask_depth: 1, mask_detail: 8}
       pretrained: false
-      lr: 0.003
+      lr: 0.0015
   data:
     init_args:
       image_size: 128
       batch_size: 8
       augment: [flip]
   trainer:
-    max_epochs: 8
+    max_epochs: 7

@@ -42,4 +42,4 @@ sample:
       image_size: 128
       batch_size: 8
   trainer:
-    max_epochs: 12
+    max_epochs: 5

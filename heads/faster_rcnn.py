@@ -156,15 +156,18 @@ class FasterRcnnHead(nn.Module):
         maps, objects = self.adapt(features.maps), Objects.of(targets)
         regions = self._sample(maps, features.image_size, objects)
         losses = self.rpn.loss(self._rpn_maps(maps), objects)
-        return {**self.region_losses(maps, regions, objects, targets), **losses}
+        return {
+            **self.region_losses(features._replace(maps=tuple(maps)), regions, objects, targets),
+            **losses,
+        }
 
     def region_losses(
-        self, maps: list[Tensor], regions: Regions, objects: Objects, targets: Targets
+        self, features: Features, regions: Regions, objects: Objects, targets: Targets
     ) -> LossTerms:
         images, places = regions.used.nonzero(as_tuple=True)
         boxes, owners, positive = (field[images, places] for field in regions[:3])
         labels = (objects.labels[images, owners] + 1) * positive
-        logits, deltas = self(maps, boxes, images)
+        logits, deltas = self(features.maps, boxes, images)
         wanted = encode_deltas(objects.boxes[images, owners], boxes, *_DELTA_SCALES)
         own = at_places(deltas, labels[:, None])[:, 0]
         by_box = F.smooth_l1_loss(own, wanted, reduction="none", beta=BOX_BETA).sum(1)

@@ -37,6 +37,8 @@ class MaskRcnnHead(FasterRcnnHead):
         mask_width: The channels of the mask branch; by default the maps', up to 256.
         mask_depth: Its 3x3 convolutions.
         mask_size: The side of a mask, which is twice that of its crop.
+        mask_detail: Channels, straight from the pixels, that the masks also read. They keep
+            thin leaves, which crops of cells blur.
     """
 
     task = "segment"
@@ -49,6 +51,7 @@ class MaskRcnnHead(FasterRcnnHead):
         mask_width: int | None = None,
         mask_depth: int = 4,
         mask_size: int = 28,
+        mask_detail: int = 0,
         **options: Any,
     ) -> None:
         super().__init__(feature_specs, num_classes, last_stage, **options)
@@ -65,29 +68,51 @@ class MaskRcnnHead(FasterRcnnHead):
         for conv in layers[::2]:
             nn.init.kaiming_normal_(conv.get_parameter("weight"), nonlinearity="relu")
         self.mask_layers = nn.Sequential(*layers)
-        self.masks = nn.Linear(width, num_classes)
+        self.masks = nn.Linear(width + mask_detail, num_classes)
+        self.detail = None
+        if mask_detail:
+            self.detail = nn.Sequential(nn.Conv2d(3, mask_detail, 3, padding=1), nn.LeakyReLU(0.1))
+
+    def _detail(self, features: Features) -> Tensor | None:
+        return None if self.detail is None else self.detail(features.images)
 
     def _mask_logits(
-        self, maps: list[Tensor], boxes: Tensor, images: Tensor, labels: Tensor
+        self,
+        maps: list[Tensor],
+        detail: Tensor | None,
+        boxes: Tensor,
+        images: Tensor,
+        labels: Tensor,
     ) -> Tensor:
         """(N, side, side), each for its own class alone."""
-        crops = aligned_crops(maps, self.strides, boxes, images, self.mask_size // 2)
-        logits = torch.einsum("nchw,nc->nhw", self.mask_layers(crops), self.masks.weight[labels])
+        crops = aligned_crops(maps, self.strides, boxes, images, self.mask_size // 2, samples=1)
+        cells = self.mask_layers(crops)
+        if detail is not None:
+            cells = torch.cat(
+                [cells, aligned_crops([detail], (1,), boxes, images, self.mask_size)], 1
+            )
+        logits = torch.einsum("nchw,nc->nhw", cells, self.masks.weight[labels])
         return logits.float() + self.masks.bias[labels, None, None]
 
     def region_losses(
-        self, maps: list[Tensor], regions: Regions, objects: Objects, targets: Targets
+        self, features: Features, regions: Regions, objects: Objects, targets: Targets
     ) -> LossTerms:
         assert targets.instances is not None
         chosen = regions.positive.clone()
         chosen[0, 0] = True  # so that every weight has a gradient, also without objects
         images, places = chosen.nonzero(as_tuple=True)
         boxes, owners, positive = (field[images, places] for field in regions[:3])
-        logits = self._mask_logits(maps, boxes, images, objects.labels[images, owners])
+        logits = self._mask_logits(
+            list(features.maps),
+            self._detail(features),
+            boxes,
+            images,
+            objects.labels[images, owners],
+        )
         slots = objects.slots[images, owners]
         wanted = mask_targets(targets.instances, images, slots, boxes, self.mask_size)
         by_mask = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none").mean((1, 2))
-        losses = super().region_losses(maps, regions, objects, targets)
+        losses = super().region_losses(features, regions, objects, targets)
         return {**losses, "mask": Ratio((by_mask * positive).sum(), positive.sum())}
 
     def predict(self, features: Features, threshold: float = 0.001) -> list[Detections]:
@@ -101,6 +126,7 @@ class MaskRcnnHead(FasterRcnnHead):
         chunks = zip(
             *(field.split(REGIONS_AT_ONCE) for field in (boxes, images, labels)), strict=True
         )
-        masks = torch.cat([self._mask_logits(maps, *chunk) for chunk in chunks]).sigmoid()
+        detail = self._detail(features)
+        masks = torch.cat([self._mask_logits(maps, detail, *chunk) for chunk in chunks]).sigmoid()
         by_image = masks.split([len(one) for one in found])
         return [replace(one, masks=own) for one, own in zip(found, by_image, strict=True)]

@@ -17,7 +17,12 @@ def _listed(boxes: Tensor, images: Tensor) -> Tensor:
 
 
 def aligned_crops(
-    maps: Sequence[Tensor], strides: Sequence[int], boxes: Tensor, images: Tensor, size: int
+    maps: Sequence[Tensor],
+    strides: Sequence[int],
+    boxes: Tensor,
+    images: Tensor,
+    size: int,
+    samples: int = 2,
 ) -> Tensor:
     """(N, channels, size, size) by RoIAlign, each (N, 4) box from the level that suits it."""
     wanted = (areas(boxes).clamp(min=1).sqrt() / _STRIDES_A_SIDE).log2() + 1e-6
@@ -26,7 +31,7 @@ def aligned_crops(
     order = levels.argsort(stable=True)
     by_level = _listed(boxes, images)[order].split(levels.bincount(minlength=len(maps)).tolist())
     crops = [
-        roi_align(level.float(), own, size, 1 / stride, sampling_ratio=2, aligned=True)
+        roi_align(level.float(), own, size, 1 / stride, sampling_ratio=samples, aligned=True)
         for level, stride, own in zip(maps, strides, by_level, strict=True)
     ]
     return torch.cat(crops).index_select(0, order.argsort())

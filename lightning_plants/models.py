@@ -140,7 +140,9 @@ class Encoder(nn.Module):
             # A transformer's map is channels last whatever it was given. Follow the images.
             last = features.maps[-1]
             maps = self.pyramid(last.contiguous() if images.is_contiguous() else last)
-        return features._replace(maps=maps if self.neck is None else tuple(self.neck(maps)))
+        return features._replace(
+            maps=maps if self.neck is None else tuple(self.neck(maps)), images=images
+        )
 
     def _check(self, features: Features, images: Tensor) -> None:
         """A wrong stride in a user's backbone would otherwise train quietly on shifted boxes."""

@@ -51,7 +51,11 @@ _NARROW = {
     "faster_rcnn": {"width": 64, "rois": 24, "train_proposals": 40, "proposals": 30},
     "unet": {"width": 16},
 }
-_NARROW["mask_rcnn"] = _NARROW["faster_rcnn"] | {"mask_depth": 1, "mask_width": 16}
+_NARROW["mask_rcnn"] = _NARROW["faster_rcnn"] | {
+    "mask_depth": 1,
+    "mask_width": 16,
+    "mask_detail": 2,
+}
 
 
 def narrow_model(backbone, head, neck=None, size=64, **head_options):

@@ -34,6 +34,7 @@ class Features(NamedTuple):
     maps: tuple[Tensor, ...]  # each (B, C, H / stride, W / stride), fine to coarse
     pooled: Tensor  # (B, C): the class token, or the average of the last map
     image_size: tuple[int, int]  # (H, W)
+    images: Tensor | None = None  # added after the backbone, for heads that want fine detail
 
     @classmethod
     def from_maps(cls, maps: "list[Tensor] | tuple[Tensor, ...]", images: Tensor) -> "Features":

@@ -27,8 +27,8 @@ class _Encode(nn.Module):
         self.encoder = encoder
 
     def forward(self, images: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
-        maps, pooled, _ = self.encoder(images)
-        return maps, pooled
+        features = self.encoder(images)
+        return features.maps, features.pooled
 
 
 class _Loss(nn.Module):
@@ -103,7 +103,7 @@ class CapturedLoss:
             unread = dict.fromkeys(("boxes", "labels", "valid"))  # their shapes would vary
             return self._run(self._whole, images, targets._replace(**unread))  # type: ignore[arg-type]
         maps, pooled = self._run(self._encode, images)
-        features = Features(maps, pooled, (images.shape[2], images.shape[3]))
+        features = Features(maps, pooled, (images.shape[2], images.shape[3]), images)
         if self._head_is_static:
             return self._run(self._loss, features, targets)
         return self._loss(features, targets)

@@ -144,7 +144,7 @@ def test_the_region_losses_equal_torchvisions():
         outputs.append(head(maps, boxes, torch.full((len(boxes),), image)))
     logits, deltas = map(torch.cat, zip(*outputs, strict=True))
     by_class, by_box = roi_heads.fastrcnn_loss(logits, deltas.flatten(1), labels, wanted)
-    ours = divided(head.region_losses(maps, regions, objects, targets))
+    ours = divided(head.region_losses(lp.Features(maps, None, SIZE), regions, objects, targets))
     torch.testing.assert_close(ours, {"box": by_box, "class": by_class})
     assert by_box > 0
 
