@@ -17,7 +17,7 @@ model:
     lr: 0.003
     backbone_lr_scale: 0.5
     freeze: 0.2
-    length: 48
+    length: 40
 
 data:
   class_path: lightning_plants.datamodules.module.PlantData
@@ -35,8 +35,7 @@ sample:
     init_args:
       pretrained: false
       lr: 0.004
-      freeze: 0.2
-    length: 32
+      length: 25
   data:
     init_args:
       image_size: 128

@@ -41,4 +41,4 @@ sample:
       batch_size: 8
       augment: [flip]
   trainer:
-    max_epochs: 7
+    max_epochs: 5
