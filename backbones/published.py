@@ -110,5 +110,7 @@ def load_matching(
         f"Give those of this backbone, or {_SCRATCH}. For a run of your own, use --model.weights.",
     )
     backbone.load_state_dict(fitting, strict=False)
+    for layer in lacking:
+        backbone.get_submodule(layer).is_random = True  # type: ignore[assignment]
     if lacking:
         log.warning("These layers of '%s' start from random weights: %s.", name, some(lacking, 4))

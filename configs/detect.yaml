@@ -1,4 +1,4 @@
-# The recommended detector: MobileNetV4-small (Apache-2.0), a narrow FPN and a light GFL head.
+# The recommended detector: MobileNetV3-large (Apache-2.0), a narrow FPN and a light GFL head.
 #
 # Its length follows the data; --trainer.max_epochs overrules that.
 # How it was chosen, and its results: docs/results.md.
@@ -8,7 +8,7 @@ seed_everything: 0
 model:
   class_path: lightning_plants.tasks.Detector
   init_args:
-    backbone: timm/mobilenetv4_conv_small.e2400_r224_in1k
+    backbone: timm/mobilenetv3_large_100.ra_in1k
     neck: fpn
     neck_options: {width: 64, norm: true}
     head: gfl
@@ -16,8 +16,8 @@ model:
     pretrained: true
     lr: 0.003
     backbone_lr_scale: 0.5
-    freeze: 0.2
-    length: 40
+    freeze: 0.25
+    length: 24
 
 data:
   class_path: lightning_plants.datamodules.module.PlantData
@@ -35,7 +35,7 @@ sample:
     init_args:
       pretrained: false
       lr: 0.004
-      length: 25
+      length: 19
   data:
     init_args:
       image_size: 128

@@ -144,6 +144,7 @@ class Task(LightningModule):
             self.frozen_share = 0.0
         self.train_losses = LossMeter()
         self.val_metrics: dict[str, float] = {}
+        self.carried: list[str] = []  # the parts that `weights` gave
         self.remarks: list[str] = []  # what it decided on the way, for the user
         self._published, self._sharded = True, False
 
@@ -152,8 +153,7 @@ class Task(LightningModule):
         require(
             kind in self.kinds,
             f"The head '{head}' is for the task '{kind}', not for a {type(self).__name__}. "
-            f"Use -c {kind} --model.head {head}, "
-            f"or --model.head {self.default_head}.",
+            f"Use -c {kind} --model.head {head}, or --model.head {self.default_head}.",
         )
         return kind
 
@@ -170,8 +170,8 @@ class Task(LightningModule):
         names = reading.dataset.class_names
         model = self.model_class(self.architecture, names, data.preprocessing, self.pretrained)
         if self.earlier:
-            carried = " and ".join(carry_weights(self.earlier, model))
-            self.weights_origin = f"{carried} from {self.earlier.path}"
+            self.carried = carry_weights(self.earlier, model)
+            self.weights_origin = f"{' and '.join(self.carried)} from {self.earlier.path}"
         average = copy.deepcopy(model).requires_grad_(False)
         freeze_first(model.encoder.backbone, self.frozen_share)
         if self._recompute:

@@ -22,7 +22,7 @@ class Detector(Task):
                 "more images, or split them another way: `lightning audit` shows the groups, and "
                 "--data.group_by none ignores those in the names.",
             )
-        if hasattr(model.head, "fit_to_boxes"):
+        if hasattr(model.head, "fit_to_boxes") and "head" not in self.carried:
             train = data.dataset.subset("train")
             boxes = np.concatenate([s.boxes * data.preprocessing.scale(s.size) for s in train])
             model.head.fit_to_boxes(boxes[:, 2:] - boxes[:, :2])

@@ -10,9 +10,14 @@ OptimizerName = Literal["adamw", "adam", "sgd", "rmsprop"]
 
 
 def freeze_first(backbone: nn.Module, share: float) -> None:
-    """Fix this share of the layers that have weights, and their BatchNorm statistics."""
+    """Fix this share of the layers that have weights, and their BatchNorm statistics.
+
+    A share stops short at a layer that published weights have left random.
+    """
     layers = [layer for layer in backbone.modules() if list(layer.parameters(recurse=False))]
     for layer in layers[: round(share * len(layers))]:
+        if share < 1 and getattr(layer, "is_random", False):
+            break
         for parameter in layer.parameters(recurse=False):
             parameter.requires_grad_(False)
         if hasattr(layer, "running_mean"):

@@ -6,6 +6,7 @@ import torch
 from safetensors.torch import save_file
 
 import lightning_plants as lp
+from lightning_plants.training.optimizer import freeze_first
 
 
 def saved(name):
@@ -53,6 +54,14 @@ def test_resnet50_is_timms_with_the_papers_strides():
         block.conv1.stride, block.conv2.stride = (2, 2), (1, 1)
     images = torch.randn(1, 3, 76, 100)
     torch.testing.assert_close(ours(images).maps[-1], theirs.forward_features(images))
+
+
+def test_freezing_stops_at_the_first_random_layer():
+    saved("resnet50")
+    backbone = lp.create_backbone("resnet_light", pretrained=".")
+    freeze_first(backbone, 0.5)
+    frozen = [name for name, p in backbone.named_parameters() if not p.requires_grad]
+    assert frozen == ["conv1.weight", "bn1.weight", "bn1.bias"] and not backbone.bn1.training
 
 
 def test_a_light_resnet_takes_the_stem_and_the_shortcuts():

@@ -118,9 +118,10 @@ def test_a_probe_keeps_the_encoder_and_computes_features_once_where_it_can(
 @pytest.mark.parametrize(("enough", "is_tuned"), [(0, False), (1, True)])
 def test_fine_tuning_follows_only_a_probe_that_falls_short(cli, pretrained, enough, is_tuned):
     options = f"--model.weights={pretrained}", f"--model.probe_first={enough}", "--model.freeze=0.5"
+    options += ("--trainer.precision=bf16-mixed",) * is_tuned
     printed = cli("fit", "-c", "classify", *TINY, "--data.image_size=32", *options, "--out=run")
     probe = float(printed.partition("validation top-1 ")[2][:5])
-    assert ("fine-tuned" in printed) == is_tuned and metrics("run")["val"]["acc1"] >= probe - 1e-3
+    assert ("fine-tuned" in printed) == is_tuned and metrics("run")["val"]["acc1"] >= probe - 0.02
     live = torch.load("run/checkpoints/last.ckpt")["state_dict"]
     moved = [
         not torch.equal(live[f"model.{k}"], v)

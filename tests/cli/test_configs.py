@@ -28,9 +28,12 @@ def settings(cli, *args):
 
 
 @pytest.mark.parametrize("config", shipped())
-def test_a_config_trains_offline_and_its_model_scores_the_same_again(cli, config, monkeypatch):
+@pytest.mark.parametrize(
+    "precision", ["32-true", pytest.param("bf16-mixed", marks=pytest.mark.slow)]
+)
+def test_a_config_trains_offline_and_scores_the_same_again(cli, config, precision, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    cli("fit", "-c", config, *FEW, "--out=run", "--predictions")
+    cli("fit", "-c", config, *FEW, f"--trainer.precision={precision}", "--out=run", "--predictions")
     saved = json.loads(Path("run/metrics.json").read_text())["test"]
     assert json.loads(cli("test", "run", "--json")) == pytest.approx(saved, abs=1e-5)
     assert "data:image" in Path("run/report.html").read_text()
