@@ -19,7 +19,7 @@ from lightning_plants.models import Model
 
 # ULS-FRCN's reference: its unchanged Faster R-CNN is reported at 0.5 FPS on a Jetson Nano. The MACs
 # are those of `lightning profile -c uls_frcn --model.backbone resnet50 --classes 5`.
-JETSON_NANO_FPS, JETSON_NANO_GMACS = 0.5, 244.4
+JETSON_NANO_FPS, JETSON_NANO_GMACS = 0.5, 249.2
 _WARM_UP = 2
 
 

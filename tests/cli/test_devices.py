@@ -45,6 +45,7 @@ def assert_one_whole_run(cli):
         assert checkpoint["state_dict"][f"model.{name}"].shape == tensor.shape
 
 
+@pytest.mark.slow
 def test_two_devices_make_one_run_that_scores_the_same_on_one(cli):
     (printed,) = finish(
         start(
