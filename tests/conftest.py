@@ -62,5 +62,6 @@ def run(tmp_path_factory):
     """A short but real run on the sample. Tests only read it."""
     folder = tmp_path_factory.mktemp("runs") / "short"
     longer = ["--data.sample_scenes=256", "--trainer.max_epochs=4", "--model.lr=0.01"]
+    longer.append("--data.batch_size=8")
     assert main(["fit", "-c", "mae_yolo", *QUICK, *longer, "--out", str(folder)]) == 0
     return folder

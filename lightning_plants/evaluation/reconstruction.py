@@ -1,5 +1,6 @@
 """A masked autoencoder's error, under masks that are the same in every epoch and on every rank."""
 
+import math
 import zlib
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +10,6 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from lightning_plants.autoencoder import Reconstruction
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Batch
 from lightning_plants.evaluation.scorer import Scorer, Scores
@@ -22,7 +22,7 @@ class ReconstructionScorer(Scorer[float]):
     headline = ("loss",)
     method = "The loss is the mean squared error of the hidden patches, under fixed masks."
     columns = ("loss",)
-    panel: Image.Image | None = None  # the first images: original, masked and reconstructed
+    _shown: tuple[Tensor, ...] = ()  # for the panel: (3, H, W, 3) of images at even steps
 
     def judge(
         self, batch: Batch, samples: Sequence[Sample]
@@ -31,8 +31,9 @@ class ReconstructionScorer(Scorer[float]):
         seeds = (zlib.crc32(ascii(sample.name).encode()) for sample in samples)
         noise = np.stack([np.random.default_rng(seed).permutation(patches) for seed in seeds])
         made = self.model.reconstruct(batch.images, torch.from_numpy(noise).to(batch.images.device))
-        if self.panel is None:
-            self.panel = self._draw(batch.images, made)
+        step = math.ceil(len(self._places) / _PANEL_IMAGES)
+        if rows := list(range(-len(self.results) % step, len(samples), step)):
+            self._shown += self._stages(batch.images[rows], made.hidden[rows], made.painted[rows])
         return {"pixels": made.errors.mean()}, made.errors.tolist()
 
     def score(self, samples: Sequence[Sample], results: Sequence[float]) -> Scores:
@@ -41,12 +42,13 @@ class ReconstructionScorer(Scorer[float]):
     def rows(self, sample: Sample, result: float) -> Iterator[Sequence[object]]:
         yield (round(result, 5),)
 
-    def _draw(self, images: Tensor, made: Reconstruction) -> Image.Image:
-        images, hidden, painted = (x[:_PANEL_IMAGES] for x in (images, made.hidden, made.painted))
+    def _stages(self, images: Tensor, hidden: Tensor, painted: Tensor) -> tuple[Tensor, ...]:
         stages = [images, *(self.model.pasted(images, hidden, x) for x in (painted * 0, painted))]
         cells = F.interpolate(torch.cat(stages), _PANEL_CELL, mode="nearest-exact")
-        pixels = F.pad(
-            self.model.preprocessing.as_pixels(cells), (0, 0, *[_PANEL_GAP // 2] * 4), value=255
-        )
-        lines = [torch.cat(list(line), 1) for line in pixels.split(len(images))]
-        return Image.fromarray(torch.cat(lines).numpy())
+        return self.model.preprocessing.as_pixels(cells).unflatten(0, (3, -1)).unbind(1)
+
+    @property
+    def panel(self) -> Image.Image:
+        """Three rows: the original, what the encoder saw, and the reconstruction."""
+        cells = [F.pad(own, (0, 0, *[_PANEL_GAP // 2] * 4), value=255) for own in self._shown]
+        return Image.fromarray(torch.cat(cells, 2).flatten(0, 1).numpy())

@@ -26,7 +26,7 @@ TITLES = {
     "mask_map": "mask AP",
     "mask_map50": "mask AP50",
     "mask_map75": "mask AP75",
-    "miou": "IoU",
+    "miou": "mIoU",
     "dice": "Dice",
     "acc1": "top-1",
     "acc3": "top-3",

@@ -36,6 +36,7 @@ def start_wandb(run: Path) -> WandbLogger | None:
             mode=attempt,
             settings=wandb.Settings(init_timeout=20, **settings),
         )
+        logger._wandb_init.pop("anonymous", None)  # which W&B warns of, whatever its value
         try:
             _ = logger.experiment
         except (wandb.Error, OSError) as error:
