@@ -1,6 +1,7 @@
 """`timm/<name>`: any timm model that gives feature maps, held to the backbone contract."""
 
 import math
+import re
 from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
@@ -59,12 +60,12 @@ class TimmBackbone(nn.Module):
         level_of = {stride: level for level, stride in enumerate(rounded)}  # the last of each
         wanted = strides or level_of
         levels = [level_of[s] for s in wanted] if level_of.keys() >= set(wanted) else [len(own) - 1]
+        self.name, self.fixed_size = name, outline.pretrained_cfg.get("fixed_input_size")
         # A ViT with 14 px patches sees the image at 14/16 of its size, and so has stride 16.
         self.zoom = own[-1] / rounded[-1]
         self._classifies = strides is not None and not strides
-        is_fixed = outline.pretrained_cfg.get("fixed_input_size")
-        self.size_multiple = 1 if self._classifies and not is_fixed else rounded[-1]
-        if is_fixed:
+        self.size_multiple = 1 if self._classifies and not self.fixed_size else rounded[-1]
+        if self.fixed_size:
             options["img_size"] = round(image_size * self.zoom)
         if any(hasattr(module, "dynamic_img_size") for module in outline.modules()):
             options["dynamic_img_size"] = True
@@ -83,6 +84,18 @@ class TimmBackbone(nn.Module):
         self.channels_last = getattr(layout, "value", layout) == "NHWC"
 
     def forward(self, images: Tensor) -> Features:
+        try:
+            return self._features(images)
+        except (RuntimeError, AssertionError) as error:
+            if not re.search("size|shape|divisible|height|width", str(error), re.IGNORECASE):
+                raise
+            own = self.model.pretrained_cfg["input_size"][-1]
+            raise UserError(
+                f"'timm/{self.name}' cannot take {images.shape[3]}x{images.shape[2]} images "
+                f"({str(error)[:150]}). Use --data.image_size {own}, which it was made for."
+            ) from error
+
+    def _features(self, images: Tensor) -> Features:
         height, width = images.shape[2:]
         zoomed = _resize(images, round(height * self.zoom), round(width * self.zoom))
         if self._classifies:

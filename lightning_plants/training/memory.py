@@ -38,6 +38,8 @@ def check_batch_fits(
     """
     size, multiple = model.preprocessing.image_size, model.encoder.size_multiple
     side = min(size, math.ceil(_PROBE_SIDE / multiple) * multiple)
+    if getattr(model.encoder.backbone, "fixed_size", False):
+        side = size
     activations = _saved_bytes(model, side) * (size / side) ** 2 * (0.5 if mixed else 1)
     an_image = activations + _BYTES_A_PIXEL * size**2
     fixed = sum(p.nbytes * (_WEIGHT_COPIES if p.requires_grad else 2) for p in model.parameters())

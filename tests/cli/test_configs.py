@@ -119,6 +119,7 @@ def test_a_recommended_configs_length_follows_the_data(cli, tmp_path):
         (["mc_lcnn", "--data.image_size=100"], "--data.image_size 96 or 128"),
         (["mc_lcnn", "--model.head_options.assigner=tal"], "Choices: aligned, atss"),
         (["segment", "--model.head_options.roi=3"], "roi"),
+        (["classify", "--model.backbone=timm/inception_v3", "--data.image_size=32"], "size 299"),
         (["detect", "--data.resize=crop"], "letterbox or stretch"),
     ],
 )

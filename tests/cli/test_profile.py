@@ -30,6 +30,10 @@ def test_a_trained_model_and_the_estimates_label(cli, refusal, run):
     assert "takes no settings" in refusal("profile", run, "--data.image_size=32")
 
 
+def test_a_mask_head_that_finds_nothing(cli):
+    assert "mask_rcnn head, 3 classes" in cli("profile", "-c", "segment", "--images=1")
+
+
 def test_attention_is_counted():
     options = {"width": 32, "depth": 1, "num_heads": 2}
     model = small_model(3, 64, Architecture("vit_tiny_mae", "linear", backbone_options=options))
