@@ -15,10 +15,10 @@ model:
     probe_first: 0.97
     freeze: 0.66
     lr: 0.001
-    backbone_lr_scale: 0.05
+    backbone_lr_scale: 0.015
     warmup: 0.1
     label_smoothing: 0.1
-    length: 16
+    length: 10
 
 data:
   class_path: lightning_plants.datamodules.module.PlantData
