@@ -10,10 +10,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from lightning_plants.core.errors import UserError
+from lightning_plants.backbones.published import SCRATCH
+from lightning_plants.core.errors import UserError, first_line
 
 _FILES = ("config.json", "model.safetensors")
-_SCRATCH = "--model.pretrained false to train from scratch"
 _ENCODER_NAMES = {
     "embed": "embeddings.patch_embeddings.projection",
     "class_token": "embeddings.cls_token",
@@ -53,7 +53,7 @@ def find_weights(name: str, hub_id: str | None, pretrained: bool | str) -> Path:
     if hub_id is None:
         raise UserError(
             f"'{name}' has no published weights. Pass --model.backbone vit_base_mae, "
-            f"--model.pretrained FOLDER with weights of your own, or {_SCRATCH}."
+            f"--model.pretrained FOLDER with weights of your own, or {SCRATCH}."
         )
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
@@ -62,13 +62,13 @@ def find_weights(name: str, hub_id: str | None, pretrained: bool | str) -> Path:
         if not all(isinstance(path, str) for path in paths):
             paths = [hf_hub_download(hub_id, file) for file in _FILES]
     except Exception as error:  # the hub's client raises its own, its transport's and the disk's
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         smaller = "  --model.backbone vit_base_mae for the smaller encoder\n" * ("large" in name)
         raise UserError(
             f"'{name}' needs the weights {hub_id} from huggingface.co, which cannot be had "
             f"({cause}). Connect and run again, or pass one of:\n"
             f"  --model.pretrained FOLDER with a copy of its {' and '.join(_FILES)}\n"
-            f"{smaller}  {_SCRATCH}"
+            f"{smaller}  {SCRATCH}"
         ) from error
     return Path(str(paths[-1])).parent
 
@@ -100,7 +100,7 @@ def _load(module: Any, folder: Path, names: dict[str, str], prefix: str, misfit:
     except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
         cause = " ".join(f"{'no ' * isinstance(error, KeyError)}{error}".split())[:200]
         raise UserError(
-            f"The weights in {folder} do not fit {misfit.format(cause)}, or pass {_SCRATCH}."
+            f"The weights in {folder} do not fit {misfit.format(cause)}, or pass {SCRATCH}."
         ) from error
 
 

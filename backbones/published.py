@@ -13,25 +13,29 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lightning_plants.core.errors import UserError, require, some
+from lightning_plants.core.errors import UserError, first_line, require, some
 
 log = logging.getLogger(__name__)
 
-_SCRATCH = "--model.pretrained false to train from scratch"
+SCRATCH = "--model.pretrained false to train from scratch"
 
 
 def _unavailable(name: str, error: Exception) -> UserError:
-    cause = str(error).strip().partition("\n")[0]
+    cause = first_line(error)
     return UserError(
         f"The weights of '{name}' cannot be had ({cause}). Connect and run again, or pass "
-        f"--model.pretrained FILE with a copy of them, or {_SCRATCH}."
+        f"--model.pretrained FILE with a copy of them, or {SCRATCH}."
     )
+
+
+def _weights_file(given: str) -> Path:
+    path = Path(given).expanduser()
+    return path / "model.safetensors" if path.is_dir() else path
 
 
 def read_weights(given: str) -> dict[str, Tensor]:
     """A safetensors file, a folder with one, or a torch file of plain tensors. No code is run."""
-    path = Path(given).expanduser()
-    path = path / "model.safetensors" if path.is_dir() else path
+    path = _weights_file(given)
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
@@ -44,7 +48,7 @@ def read_weights(given: str) -> dict[str, Tensor]:
         EOFError,
         TypeError,
     ) as error:
-        cause = str(error).strip().partition("\n")[0][:200]
+        cause = first_line(error)[:200]
         raise UserError(
             f"--model.pretrained {given} cannot be read as weights ({cause}). Give a .safetensors "
             "or .pth file of them, or true or false. For a run of your own, use --model.weights."
@@ -67,9 +71,7 @@ def timm_model(name: str, pretrained: bool | str, shown_as: str = "", **options:
     import timm
 
     if isinstance(pretrained, str):
-        path = Path(pretrained).expanduser()
-        file = path / "model.safetensors" if path.is_dir() else path
-        options["pretrained_cfg_overlay"] = {"file": str(file)}
+        options["pretrained_cfg_overlay"] = {"file": str(_weights_file(pretrained))}
     # It warns of the classifier's weights, which a feature extractor has no place for.
     logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
     try:
@@ -107,7 +109,7 @@ def load_matching(
     require(
         bool(fitting) and not (whole and lacking),
         f"The weights do not fit '{name}': they lack {some(lacking, 3)}, or have other shapes. "
-        f"Give those of this backbone, or {_SCRATCH}. For a run of your own, use --model.weights.",
+        f"Give those of this backbone, or {SCRATCH}. For a run of your own, use --model.weights.",
     )
     backbone.load_state_dict(fitting, strict=False)
     for layer in lacking:

@@ -127,7 +127,7 @@ def _summarise(folder: Path, runs: list[Path]) -> None:
     write_csv(folder / "crossval.csv", [("fold", *names), *lines])
     _join_predictions(folder, runs)
     result = {"mean": mean, "std": deviation, "folds": scores}
-    write_text(folder / RESULT, json.dumps(result, indent=1, ensure_ascii=False) + "\n")
+    files.RunFolder(folder).write_json(RESULT, result)
     print(f"\nOn the {len(runs)} held-out folds, mean and standard deviation:")
     for name, title in titles_of(mean).items():
         print(f"  {title:10}{mean[name]:.3f} ± {deviation.get(name, 0):.3f}")

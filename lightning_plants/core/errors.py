@@ -15,6 +15,11 @@ def some(names: Iterable[str], most: int | None = 20) -> str:
     return ", ".join(listed[:most]) + f" and {hidden} more" * bool(hidden)
 
 
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough for a message of ours."""
+    return str(error).strip().partition("\n")[0]
+
+
 def did_you_mean(name: str, choices: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the closest choice; empty if none is close."""
     close = get_close_matches(name, list(choices), n=1)

@@ -31,11 +31,10 @@ class LossMeter:
 
     def means(self) -> dict[str, float]:
         """`loss` and, where it has several parts, `loss_<name>` for each."""
-        if not isinstance(self._sums, Tensor):
+        parts = {f"loss_{name}": value for name, value in self._own_means().items()}
+        if not parts:
             return {}
-        values = (self._sums / self.images).tolist()
-        parts = {f"loss_{name}": value for name, value in zip(self._names, values, strict=True)}
-        return {"loss": sum(values), **(parts if len(parts) > 1 else {})}
+        return {"loss": sum(parts.values()), **(parts if len(parts) > 1 else {})}
 
     def of_all_ranks(self) -> "LossMeter":
         """Every rank must call it."""

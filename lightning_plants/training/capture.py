@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from lightning_plants.core.errors import first_line
 from lightning_plants.core.losses import LossTerms
 from lightning_plants.core.structures import Features, Targets
 from lightning_plants.models import Model
@@ -115,7 +116,7 @@ class CapturedLoss:
                 self._graphs[key] = _Graph(module, arguments)
             except RuntimeError as error:
                 self.failed = True
-                cause = str(error).strip().partition("\n")[0]
+                cause = first_line(error)
                 log.warning("The step cannot be captured (%s), so it runs eagerly.", cause)
         return self._graphs.get(key, module)(*arguments)
 
