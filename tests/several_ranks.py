@@ -85,3 +85,4 @@ if __name__ == "__main__":
         for strategy in ("ddp", "fsdp"):
             result = one_step(name, sys.argv[1], 2, strategy)
             torch.save(result, f"{sys.argv[1]}/{name}-{strategy}-{torch.distributed.get_rank()}.pt")
+    leave_job(0)

@@ -1,8 +1,9 @@
 """From `--trainer.devices`, `--trainer.strategy` and the launcher to Lightning's engines."""
 
 import os
+import sys
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import psutil
 
@@ -96,6 +97,17 @@ def end_with_first_rank(trainer: "Trainer") -> None:
             os._exit(1)
 
         threading.Thread(target=watch, daemon=True).start()
+
+
+def leave_job(code: int) -> NoReturn:
+    """End a rank without shutting Python down.
+
+    Gloo's threads may still hold the last exchange's tensors then, and abort the process, after
+    which torchrun keeps the other nodes waiting. A shutdown would also wait for a dead rank.
+    """
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)
 
 
 def as_list(value: Any) -> list[Any]:

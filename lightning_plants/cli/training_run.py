@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import os
 import sys
 import time
 from pathlib import Path
@@ -14,7 +13,7 @@ from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from lightning_plants.cli import summary
-from lightning_plants.cli.devices import end_with_first_rank
+from lightning_plants.cli.devices import end_with_first_rank, leave_job
 from lightning_plants.cli.run_results import write_results
 from lightning_plants.cli.settings import Settings
 from lightning_plants.cli.trainer_setup import make_trainer
@@ -46,7 +45,10 @@ _LOST_RANK = ("Connection closed by peer", "Connection reset by peer", "NCCL", "
 def train(settings: Settings, out: Path | None, name: str, predictions: bool = False) -> None:
     keep_freed_memory()
     try:
-        Run(settings, out, name, predictions).train()
+        run = Run(settings, out, name, predictions)
+        run.train()
+        if not run.is_first:
+            leave_job(0)
     except (RuntimeError, MemoryError) as error:
         cause = str(error).partition(". ")[0]
         if is_out_of_memory(error):
@@ -55,9 +57,8 @@ def train(settings: Settings, out: Path | None, name: str, predictions: bool = F
             print(
                 f"Another process of this job has died or cannot be reached: {error}",
                 file=sys.stderr,
-                flush=True,
             )
-            os._exit(1)  # an orderly exit would wait for it
+            leave_job(1)
         raise
 
 
