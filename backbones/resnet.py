@@ -29,7 +29,7 @@ class SplitSam(nn.Module):
     def forward(self, maps: Tensor) -> Tensor:
         grouped = maps.unflatten(1, (self.groups, -1))
         summary = torch.stack([grouped.max(2).values, grouped.mean(2)], 2)
-        attention = self.conv(summary.flatten(0, 1)).sigmoid().unflatten(0, (len(maps), -1))
+        attention = self.conv(summary.flatten(0, 1)).sigmoid().unflatten(0, (maps.shape[0], -1))
         if self.groups == 1:  # keeps the maps' memory layout
             return maps * attention[:, 0]
         return (grouped * attention).flatten(1, 2)

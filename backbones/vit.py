@@ -65,7 +65,7 @@ class VisionTransformer(nn.Module):
         return self._encode(tokens + patch_positions(self.positions, (rows, columns))[visible])
 
     def _encode(self, patches: Tensor) -> Tensor:
-        first = (self.class_token + self.positions[:, :1]).expand(len(patches), -1, -1)
+        first = (self.class_token + self.positions[:, :1]).expand(patches.shape[0], -1, -1)
         tokens = torch.cat([first, patches], 1)
         for block in self.blocks:
             tokens = block(tokens)

@@ -3,14 +3,14 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock, Timeout
 
 from lightning_plants.core.files import atomic
-from lightning_plants.core.threads import map_ahead
+from lightning_plants.core.threads import with_progress
 from lightning_plants.datamodules.memo import code_version, digest, store_folder
 
 _SPARE_DISK = 1 << 30
@@ -19,7 +19,7 @@ _SPARE_DISK = 1 << 30
 def cached_rows(
     identity: Sequence[object],
     shape: tuple[int, ...],
-    make_row: Callable[[int], np.ndarray],
+    make_rows: Callable[[], Iterable[np.ndarray]],
     limit: int,
 ) -> np.ndarray | None:
     """A read-only uint8 array of `shape`, or None where the disk or `limit` cannot hold it.
@@ -27,7 +27,7 @@ def cached_rows(
     Args:
         identity: Everything that the rows depend on: files, their stamps, and settings.
         shape: The number of rows, then the shape of one.
-        make_row: Gives row i. It is called in threads, and only if the cache has to be built.
+        make_rows: Gives them in order. It is called only if the cache has to be built.
         limit: Bytes that all caches together may take. The least recently used make room.
     """
     path = store_folder() / f"{digest((code_version(), shape, identity))}.u8"
@@ -39,7 +39,7 @@ def cached_rows(
                 if not _make_room(path, size, limit):
                     return None
                 with atomic(path) as partial, partial.open("wb") as file:
-                    for row in map_ahead(make_row, range(shape[0]), "Decoding images"):
+                    for row in with_progress(make_rows(), "Decoding images", shape[0]):
                         file.write(np.ascontiguousarray(row).data)
             os.utime(path)
             return np.memmap(path, np.uint8, "r", shape=shape)

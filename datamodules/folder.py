@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from lightning_plants.core.errors import UserError
+from lightning_plants.core.files import RESULTS_MARK
 from lightning_plants.core.images import SUFFIXES
 
 MAX_ANNOTATION_BYTES = 1 << 30
@@ -73,9 +74,10 @@ class Folder:
             cause = "is not a folder" if root.exists() else "does not exist"
             raise UserError(f"{root} {cause}. Give the folder that holds your images and labels.")
         self.root = root
-        self.faults: list[str] = []
+        self.out_of_reach: dict[str, str] = {}  # subfolders and links, with the cause
         self.notes: dict[str, list[str]] = {}
         self.files: dict[str, Stamp] = dict(sorted(self._walk(root, "", {root.resolve()})))
+        self.faults = list(self.out_of_reach.values())
         self._by_suffix: dict[str, list[str]] = defaultdict(list)
         for name in self.files:
             self._by_suffix[suffix(name)].append(name)
@@ -84,10 +86,11 @@ class Folder:
         try:
             entries = list(os.scandir(path))
         except OSError as error:
-            self.faults.append(f"{path}: cannot be listed ({error.strerror}).")
+            self.out_of_reach[prefix] = f"{path}: cannot be listed ({error.strerror})."
             return
-        if prefix and {"config.yaml", "split.json"} <= {entry.name for entry in entries}:
-            return  # one of our own run folders
+        names = {entry.name for entry in entries}
+        if prefix and ({"config.yaml", "split.json"} <= names or RESULTS_MARK in names):
+            return  # a run folder; or predictions, which must not pass for photos or for labels
         for entry in entries:
             name, hidden = prefix + entry.name, entry.name.startswith(".")
             if entry.is_dir():
@@ -100,7 +103,7 @@ class Folder:
                 status = entry.stat()
                 yield name, (status.st_size, status.st_mtime_ns)
             elif suffix(name) in {*SUFFIXES, ".txt", ".xml", ".json"}:
-                self.faults.append(f"{name}: a link to a file that is not there. Restore it.")
+                self.out_of_reach[name] = f"{name}: a link to a file that is not there. Restore it."
 
     def named(self, *suffixes: str) -> list[str]:
         """The files that end in one of these lower-case suffixes, in any case."""

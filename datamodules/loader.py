@@ -42,7 +42,7 @@ class BatchLoader:
     """Yields normalised batches of `samples`.
 
     Args:
-        samples: One split.
+        samples: One split, as photos or as their tiles.
         pixels: Their images, and the device that batches are made on.
         batch_size: Images in one rank's batch.
         task: `classify`, `segment` and `semantic` add their truth to the targets.
@@ -70,7 +70,7 @@ class BatchLoader:
     ) -> None:
         self.samples, self.pixels, self.seed, self.augment = samples, pixels, seed, augment
         self.task, self.num_classes, self.rank, self.weights = task, num_classes, rank, weights
-        self._masks = TruthMaps(pixels.preprocessing, instances=task == "segment")
+        self._masks = TruthMaps(samples, pixels.preprocessing, instances=task == "segment")
         self.batch_size = min(batch_size, math.ceil(len(samples) / (rank.of if seed else 1)))
 
     def __len__(self) -> int:

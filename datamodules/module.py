@@ -2,11 +2,11 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
 
@@ -15,6 +15,7 @@ from lightning_plants.core.errors import require
 from lightning_plants.core.images import UnreadableImage
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import PRETRAIN, Dataset, Sample
+from lightning_plants.core.tiles import checked_side
 from lightning_plants.datamodules.augment.pipeline import Augment
 from lightning_plants.datamodules.feature_loader import FeatureLoader, Views
 from lightning_plants.datamodules.loader import BatchLoader
@@ -25,6 +26,7 @@ from lightning_plants.datamodules.pretraining import open_folder
 from lightning_plants.datamodules.reading import Reading
 from lightning_plants.datamodules.synthetic.sample import Subject, sample_folder
 from lightning_plants.datamodules.synthetic.scenes import CLASS_NAMES
+from lightning_plants.datamodules.tiling import note_small_objects, tiled
 
 MAX_IMAGE_SIZE = 4096
 _CROP = 224 / 256
@@ -57,6 +59,8 @@ class PlantData(LightningDataModule):
         balance: Whether to show every class equally often in training.
         black_outside: A format in the folder whose outlines are kept; the rest is painted black.
         sample: What the synthetic sample shows: plants on soil, or a green wall.
+        tile: Cut photos into overlapping squares of this side, for small objects. It is saved
+            with the model.
     """
 
     def __init__(
@@ -83,6 +87,7 @@ class PlantData(LightningDataModule):
         balance: bool = False,
         black_outside: str | None = None,
         sample: Subject | None = None,
+        tile: int | None = None,
     ) -> None:
         super().__init__()
         require(
@@ -94,7 +99,11 @@ class PlantData(LightningDataModule):
         require(root != "", "--data.root is empty. Give a folder, or leave it out for the sample.")
         self.root, self.batch_size = root, batch_size
         self.preprocessing = Preprocessing(
-            image_size, resize == "stretch", enhancer, crop=_CROP if resize == "crop" else None
+            image_size,
+            resize == "stretch",
+            enhancer,
+            crop=_CROP if resize == "crop" else None,
+            tile=checked_side(tile, "--data.tile"),
         )
         self.augment = Augment(augment or (), augment_chances, image_size)
         self.balance, self.sample = balance, sample or "plants"
@@ -123,6 +132,10 @@ class PlantData(LightningDataModule):
             not (self.preprocessing.crop and self.options.black_outside),
             "--data.black_outside needs whole photos. Use --data.resize letterbox or stretch.",
         )
+        require(
+            not self.preprocessing.tile or task not in ("classify", PRETRAIN),
+            "--data.tile is for boxes and masks: a tile need not show what names its photo.",
+        )
         self.options = dataclasses.replace(self.options, task=task)
 
     @property
@@ -146,14 +159,11 @@ class PlantData(LightningDataModule):
     def pixels(self) -> Pixels:
         """The decoded images. The one decoding serves both the cache and the checks."""
         reading = self.reading
-
-        def first_decode(sample: Sample) -> np.ndarray:
-            image = reading.facts.decode(sample, self.preprocessing.fitted)
-            return self.preprocessing.letterbox(image, sample.size)
-
         with contextlib.suppress(UnreadableImage):
             limit = int(self.cache_gb * 1e9)
-            return Pixels(reading.usable, self.preprocessing, self.cache, limit, first_decode)
+            return Pixels(
+                reading.usable, self.preprocessing, self.cache, limit, reading.facts.decode
+            )
         reading.check()  # names every such image, not only the first
         return Pixels(reading.usable, self.preprocessing)
 
@@ -161,13 +171,19 @@ class PlantData(LightningDataModule):
     def dataset(self) -> Dataset:
         """The samples, checked and split."""
         _ = self.pixels
-        return self.reading.finish()
+        dataset = self.reading.finish()
+        note_small_objects(dataset, self.preprocessing.image_size, self.preprocessing.tile)
+        return dataset
+
+    def examples(self, split: str) -> Sequence[Sample]:
+        """What the model is shown of a split: its photos, or their tiles."""
+        return tiled(self.dataset.subset(split), self.preprocessing.tile)
 
     def loader(self, split: str, device: torch.device, **training: Any) -> BatchLoader:
         """This rank's share of a split: each image once and unchanged, unless it is `training`."""
         dataset = self.dataset
         return BatchLoader(
-            dataset.subset(split),
+            self.examples(split),
             self.pixels.to(device),
             self.batch_size,
             dataset.task,
@@ -182,7 +198,7 @@ class PlantData(LightningDataModule):
         def seed() -> tuple[int, int]:
             return run_seed, self.trainer.current_epoch if self.trainer else 0
 
-        weights = balancing_weights(self.dataset.subset("train")) if self.balance else None
+        weights = balancing_weights(self.examples("train")) if self.balance else None
         return self._stepped("train", seed=seed, augment=self.augment, weights=weights)
 
     def val_dataloader(self) -> BatchLoader:

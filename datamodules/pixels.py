@@ -1,30 +1,44 @@
 """Where a data set's decoded images live: on the device, in the disk cache, or nowhere."""
 
+import math
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from itertools import accumulate, chain, groupby
 from typing import Literal
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from lightning_plants.core.hardware import free_memory
+from lightning_plants.core.images import Size, load_image
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import Sample
-from lightning_plants.core.threads import map_ahead
+from lightning_plants.core.threads import cores, map_ahead
+from lightning_plants.core.tiles import tiles_of
 from lightning_plants.datamodules.cache import cached_rows
-from lightning_plants.datamodules.shapes import draw_shape
+from lightning_plants.datamodules.shapes import draw_on
+from lightning_plants.datamodules.tiling import tiled
 
 Place = Literal["auto", "device", "disk", "none"]
 _DEVICE_SHARE = 0.25  # of a GPU's free memory; the model needs the rest
 _UPLOAD_ROWS = 64
+_PIXELS_AT_ONCE = 400_000_000  # of photos that are being tiled, or wait to be written
+
+Decode = Callable[[Sample, Callable[[Size], Size]], Image.Image]
+
+
+def _decode(sample: Sample, needed: Callable[[Size], Size]) -> Image.Image:
+    return load_image(sample.source(), needed)[0]
 
 
 class Pixels:
     """The letterboxed images of some samples. Every place gives the same pixels.
 
     Args:
-        samples: The images to serve.
+        samples: The photos to serve, whole or as the tiles that `preprocessing` asks for.
         preprocessing: How a photo becomes a canvas.
         place: `auto` is the device if it is a GPU with room, then the disk, then none.
         limit: Bytes that the disk caches may take together.
@@ -37,23 +51,25 @@ class Pixels:
         preprocessing: Preprocessing,
         place: Place = "none",
         limit: int = 0,
-        first_decode: Callable[[Sample], np.ndarray] | None = None,
+        first_decode: Decode | None = None,
     ) -> None:
         self.preprocessing, self.place = preprocessing, place
         self.device = torch.device("cpu")
-        self._row_of = {sample.name: row for row, sample in enumerate(samples)}
+        tiles = cache(partial(tiles_of, side=preprocessing.tile))
+        *firsts, rows = accumulate((len(tiles(sample.size)) for sample in samples), initial=0)
+        self._row_of = {sample.name: row for sample, row in zip(samples, firsts, strict=True)}
         self._resident: Tensor | None = None
         self._cached: np.ndarray | None = None
         if place != "none":
-            side, decode = preprocessing.canvas_size, first_decode or self._decode
+            side = preprocessing.canvas_size
             self._cached = cached_rows(
                 [
                     str(samples[0].root),
-                    (preprocessing.stretch, preprocessing.crop),
+                    (preprocessing.stretch, preprocessing.crop, preprocessing.tile),
                     [(sample.name, sample.stamp, _region_mark(sample)) for sample in samples],
                 ],
-                (len(samples), side, side, 3),
-                lambda row: self._blackened(samples[row], decode(samples[row])),
+                (rows, side, side, 3),
+                lambda: self._canvases(tiled(samples, preprocessing.tile), first_decode or _decode),
                 limit,
             )
 
@@ -82,22 +98,37 @@ class Pixels:
     def fetch(self, samples: Sequence[Sample]) -> np.ndarray:
         """The host's half of the work, safe in a thread: pixels, or rows of resident ones."""
         if self._cached is None:
-            return np.stack(list(map_ahead(lambda s: self._blackened(s, self._decode(s)), samples)))
-        rows = np.array([self._row_of[sample.name] for sample in samples])
+            return np.stack(list(self._canvases(samples, _decode)))
+        rows = np.array([self._row_of[s.name] + (s.tile.number if s.tile else 0) for s in samples])
         return rows if self._resident is not None else np.asarray(self._cached[rows])
 
     def images(self, fetched: Tensor) -> Tensor:
         """(B, 3, S, S) uint8, from what `fetch` gave, once that is on the device."""
         return (fetched if self._resident is None else self._resident[fetched]).permute(0, 3, 1, 2)
 
-    def _decode(self, sample: Sample) -> np.ndarray:
-        return self.preprocessing.load(sample.source())[0]
+    def _canvases(self, samples: Sequence[Sample], decode: Decode) -> Iterator[np.ndarray]:
+        """A photo is decoded once for a run of its tiles."""
+        preprocessing = self.preprocessing
+
+        def cut(run: list[Sample]) -> list[np.ndarray]:
+            photo = run[0].photo or run[0]
+            image = decode(photo, preprocessing.needed)
+            return [
+                self._blackened(s, preprocessing.letterbox(image, photo.size, s.tile)) for s in run
+            ]
+
+        threads = None
+        if preprocessing.tile:
+            largest = max(math.prod(preprocessing.needed((s.photo or s).size)) for s in samples)
+            threads = min(cores(), max(1, _PIXELS_AT_ONCE // (3 * largest)))
+        runs = (list(run) for _, run in groupby(samples, lambda sample: sample.name))
+        return chain.from_iterable(map_ahead(cut, runs, threads=threads))
 
     def _blackened(self, sample: Sample, canvas: np.ndarray) -> np.ndarray:
         if not sample.region:
             return canvas
         width, height = size = self.preprocessing.fitted(sample.size)
-        kept = np.any([draw_shape(shape, sample.size, size) for shape in sample.region], 0)
+        kept = np.any([draw_on(sample, shape, size) for shape in sample.region], 0)
         canvas = canvas.copy()
         canvas[:height, :width] *= kept[..., None]
         return canvas

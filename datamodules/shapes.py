@@ -1,5 +1,6 @@
 """Outlines, run-length masks and mask files: turning them upright, and drawing them as pixels."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ from PIL import Image, ImageDraw, ImageOps
 
 from lightning_plants.core.images import MAX_PIXELS, Header, Size, open_image
 from lightning_plants.core.samples import IGNORE, Sample, Shape
+from lightning_plants.core.tiles import Window
+from lightning_plants.datamodules.tiling import tile_with_every_object
 
 # What makes stored pixels upright, for the EXIF orientations that swap width and height.
 _TURNS = {
@@ -89,6 +92,35 @@ def extent(mask: np.ndarray) -> list[float]:
     return [int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1]
 
 
+def _list_of_runs(runs: dict[str, Any]) -> list[int]:
+    is_text = isinstance(runs["counts"], str)
+    return encode_runs(decode_runs(runs))["counts"] if is_text else runs["counts"]
+
+
+def _nearest(window: Window, original: Size, stored: Size, size: Size) -> list[np.ndarray]:
+    """The columns and rows of a `stored` mask that a window of its photo has at `size`."""
+    return [
+        ((low + (np.arange(count) + 0.5) * (high - low) / count) * own / whole).astype(np.int64)
+        for low, high, whole, own, count in zip(
+            window[:2], window[2:], original, stored, size, strict=True
+        )
+    ]
+
+
+def draw_on(sample: Sample, shape: Shape, size: Size) -> np.ndarray:
+    """(H, W) bool: a shape on a photo or on a tile, scaled to `size`."""
+    if sample.photo is None or sample.tile is None:
+        return draw_shape(shape, sample.size, size)
+    window = sample.tile.window
+    if isinstance(shape, dict):  # looked up, as drawing the whole photo would take far longer
+        height, width = shape["size"]
+        x, y = _nearest(window, sample.photo.size, (width, height), size)
+        return (
+            np.cumsum(_list_of_runs(shape)).searchsorted(x * height + y[:, None], "right") % 2 > 0
+        )
+    return draw_shape([outline - window[:2] for outline in shape], sample.size, size)
+
+
 def draw_shape(shape: Shape, original: Size, size: Size) -> np.ndarray:
     """(H, W) bool: a shape on an image of size `original`, scaled to `size`."""
     if isinstance(shape, dict):
@@ -115,19 +147,30 @@ def instance_map(sample: Sample, size: Size) -> np.ndarray:
     owners = np.zeros(size[::-1], np.int32)
     areas = (sample.boxes[:, 2:] - sample.boxes[:, :2]).prod(1)
     for index in np.argsort(-areas, kind="stable") if sample.shapes else ():
-        owners[draw_shape(sample.shapes[index], sample.size, size)] = index + 1  # type: ignore[index]
+        owners[draw_on(sample, sample.shapes[index], size)] = index + 1  # type: ignore[index]
     return owners
+
+
+def _mask_picture(photo: Sample) -> Image.Image:
+    assert photo.mask is not None
+    with open_image(photo.root / photo.mask.name) as file:
+        picture = ImageOps.exif_transpose(file)
+    turn = _TURNS.get(photo.mask.orientation)
+    return picture if turn is None else picture.transpose(turn)
+
+
+_shared_mask_picture = lru_cache(2)(_mask_picture)  # by the tiles of a photo
 
 
 def semantic_map(sample: Sample, size: Size) -> np.ndarray:
     """(H, W) uint8 labels, with 0 for the background and `IGNORE` for unlabelled pixels."""
     if sample.mask is None:
+        if sample.photo and sample.tile:  # here the last corner of an object counts too
+            sample = tile_with_every_object(sample.photo, sample.tile)
         return np.append(0, sample.labels).astype(np.uint8)[instance_map(sample, size)]
-    with open_image(sample.root / sample.mask.name) as file:
-        picture = ImageOps.exif_transpose(file)
-    if sample.mask.orientation in _TURNS:
-        picture = picture.transpose(_TURNS[sample.mask.orientation])
-    values = mask_values(picture.resize(size, Image.Resampling.NEAREST), sample.mask.by_colour)
+    picture = _shared_mask_picture(sample.photo) if sample.photo else _mask_picture(sample)
+    picture = picture.resize(size, Image.Resampling.NEAREST, sample.tile and sample.tile.window)
+    values = mask_values(picture, sample.mask.by_colour)
     labels = np.full(values.shape, IGNORE, np.uint8)
     for value, label in sample.mask.classes.items():
         labels[values == value] = label

@@ -46,7 +46,8 @@ def winning_claims(places: Tensor, ranks: Tensor, claimed: Tensor, count: int) -
 
 def at_places(values: Tensor, places: Tensor) -> Tensor:
     """(B, ..., D): the rows of (B, N, D) `values` at the (B, ...) `places`."""
-    return values.take_along_dim(places.flatten(1)[..., None], 1).unflatten(1, places.shape[1:])
+    rows = places.flatten(1)[..., None].expand(-1, -1, values.shape[2])
+    return values.gather(1, rows).view(*places.shape, values.shape[2])
 
 
 def _windows(boxes: Tensor, strides: Sequence[int], grids: Grids) -> list[Tensor]:

@@ -10,20 +10,27 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lightning_plants.core.boxes import clipped, decode_deltas, encode_deltas, paired_iou, suppress
+from lightning_plants.core.boxes import clipped, decode_deltas, encode_deltas, paired_iou
 from lightning_plants.core.errors import require
 from lightning_plants.core.losses import LossTerms, Ratio
 from lightning_plants.core.registry import register_head
-from lightning_plants.core.structures import Detections, Features, FeatureSpec, Needs, Targets
+from lightning_plants.core.structures import (
+    BatchHead,
+    Features,
+    FeatureSpec,
+    Needs,
+    Outputs,
+    Targets,
+)
+from lightning_plants.core.suppression import suppress
 from lightning_plants.heads.assignment import at_places
 from lightning_plants.heads.fpn import SameWidth
 from lightning_plants.heads.matching import Objects, sample
-from lightning_plants.heads.regions import MlpRegions, StageRegions
+from lightning_plants.heads.regions import MlpRegions, StageRegions, in_parts
 from lightning_plants.heads.rpn import BOX_BETA, Rpn
 
 _POSITIVE_IOU, _POSITIVE_SHARE = 0.5, 0.25
 _DELTA_SCALES = (10.0, 5.0)  # of a box's shift and of its growth
-REGIONS_AT_ONCE = 512  # in prediction, which bounds its memory
 _FPN = {
     "anchor_scales": (4,),
     "roi_size": 7,
@@ -53,7 +60,7 @@ class Regions(NamedTuple):
 
 
 @register_head("faster_rcnn")
-class FasterRcnnHead(nn.Module):
+class FasterRcnnHead(BatchHead):
     """Proposes regions, then names and refines each. An option left out follows `c4`.
 
     Args:
@@ -177,22 +184,24 @@ class FasterRcnnHead(nn.Module):
             "class": Ratio(F.cross_entropy(logits, labels, reduction="sum"), count),
         }
 
-    def predict(self, features: Features, threshold: float = 0.001) -> list[Detections]:
+    def outputs(self, features: Features, threshold: float | Tensor) -> Outputs:
         return self.detect(self.adapt(features.maps), features.image_size, threshold)
 
     def detect(
-        self, maps: list[Tensor], size: tuple[int, int], threshold: float
-    ) -> list[Detections]:
+        self, maps: list[Tensor], size: tuple[int, int], threshold: float | Tensor
+    ) -> Outputs:
         """Each region as each class that reaches the threshold, after NMS."""
         proposals, real = self._propose(maps, size, self.proposals)
-        boxes, images = proposals[real], real.nonzero()[:, 0]
-        chunks = zip(boxes.split(REGIONS_AT_ONCE), images.split(REGIONS_AT_ONCE), strict=True)
-        outputs = zip(*(self(maps, *chunk) for chunk in chunks), strict=True)
-        logits, deltas = map(torch.cat, outputs)
-        scores = logits.softmax(1)[:, 1:]
-        region, labels = (scores >= threshold).nonzero(as_tuple=True)
-        refined = decode_deltas(deltas[region, labels + 1], boxes[region], *_DELTA_SCALES)
-        counts = images[region].bincount(minlength=len(proposals)).tolist()
-        boxes, scores = clipped(refined, size), scores[region, labels]
-        by_image = boxes.split(counts), scores.split(counts), labels.split(counts)
-        return suppress(*by_image, threshold, self.nms_iou)
+        images, places = real.nonzero().unbind(1)
+
+        def refine(boxes: Tensor, images: Tensor) -> Tensor:
+            logits, deltas = self(maps, boxes, images)
+            refined = clipped(decode_deltas(deltas[:, 1:], boxes[:, None], *_DELTA_SCALES), size)
+            return torch.cat([refined, logits.softmax(1)[:, 1:, None]], 2)
+
+        found = in_parts(refine, proposals[images, places], images)
+        padded = found.new_full((*real.shape, *found.shape[1:]), -1)  # which no threshold admits
+        padded[images, places] = found
+        classes = torch.arange(self.classes.out_features - 1, device=real.device)
+        labels, padded = classes.expand_as(padded[..., 4]).flatten(1), padded.flatten(1, 2)
+        return suppress(padded[..., :4], padded[..., 4], labels, threshold, self.nms_iou)

@@ -10,11 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lightning_plants.core.boxes import generalized_iou, paired_iou, suppress
+from lightning_plants.core.boxes import generalized_iou, paired_iou
 from lightning_plants.core.errors import require, unknown_name
 from lightning_plants.core.losses import LossTerms, Ratio
 from lightning_plants.core.registry import register_head
-from lightning_plants.core.structures import Detections, Features, FeatureSpec, Targets
+from lightning_plants.core.structures import BatchHead, Features, FeatureSpec, Outputs, Targets
+from lightning_plants.core.suppression import suppress
 from lightning_plants.heads.assignment import assign_aligned, assign_atss, at_places, cell_centres
 from lightning_plants.heads.fpn import SameWidth
 
@@ -32,7 +33,7 @@ def _tower(width: int, depth: int) -> nn.Sequential:
 
 
 @register_head("gfl")
-class GflHead(nn.Module):
+class GflHead(BatchHead):
     """Each cell gives class scores that estimate its IoU, and a distribution for each box side.
 
     Args:
@@ -143,7 +144,7 @@ class GflHead(nn.Module):
             "class": Ratio(quality.sum(), count),
         }
 
-    def predict(self, features: Features, threshold: float = 0.001) -> list[Detections]:
+    def outputs(self, features: Features, threshold: float | Tensor) -> Outputs:
         """Each cell's best class, ranked by its score alone, after NMS."""
         _, boxes, _, logits = self(features)
         best, labels = logits.max(-1)

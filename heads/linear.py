@@ -8,11 +8,11 @@ from torch.nn import functional as F
 
 from lightning_plants.core.hardware import without_autocast
 from lightning_plants.core.registry import register_head
-from lightning_plants.core.structures import Features, FeatureSpec, Targets
+from lightning_plants.core.structures import BatchHead, Features, FeatureSpec, Outputs, Targets
 
 
 @register_head("linear")
-class LinearHead(nn.Module):
+class LinearHead(BatchHead):
     """Names the class of a whole image.
 
     Args:
@@ -52,6 +52,5 @@ class LinearHead(nn.Module):
         assert targets.classes is not None
         return {"class": F.cross_entropy(self(features), targets.classes)}
 
-    def predict(self, features: Features, threshold: float = 0.0) -> list[Tensor]:
-        """Each image's (K,) class probabilities."""
-        return list(self(features).softmax(1))
+    def outputs(self, features: Features, threshold: float | Tensor) -> Outputs:
+        return {"chances": self(features).softmax(1)}

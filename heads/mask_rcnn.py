@@ -1,7 +1,7 @@
 """Mask R-CNN (He et al., 2017): Faster R-CNN, and a small mask over each box."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,10 +12,10 @@ from lightning_plants.core.boxes import sizes
 from lightning_plants.core.errors import require
 from lightning_plants.core.losses import LossTerms, Ratio
 from lightning_plants.core.registry import register_head
-from lightning_plants.core.structures import Detections, Features, FeatureSpec, Targets
-from lightning_plants.heads.faster_rcnn import REGIONS_AT_ONCE, FasterRcnnHead, Regions
+from lightning_plants.core.structures import Features, FeatureSpec, Outputs, Targets
+from lightning_plants.heads.faster_rcnn import FasterRcnnHead, Regions
 from lightning_plants.heads.matching import Objects
-from lightning_plants.heads.regions import aligned_crops
+from lightning_plants.heads.regions import aligned_crops, in_parts
 
 
 def mask_targets(
@@ -115,18 +115,9 @@ class MaskRcnnHead(FasterRcnnHead):
         losses = super().region_losses(features, regions, objects, targets)
         return {**losses, "mask": Ratio((by_mask * positive).sum(), positive.sum())}
 
-    def predict(self, features: Features, threshold: float = 0.001) -> list[Detections]:
+    def outputs(self, features: Features, threshold: float | Tensor) -> Outputs:
         maps = self.adapt(features.maps)
         found = self.detect(maps, features.image_size, threshold)
-        boxes, labels = (
-            torch.cat([one.boxes for one in found]),
-            torch.cat([one.labels for one in found]),
-        )
-        images = torch.cat([torch.full_like(one.labels, i) for i, one in enumerate(found)])
-        chunks = zip(
-            *(field.split(REGIONS_AT_ONCE) for field in (boxes, images, labels)), strict=True
-        )
-        detail = self._detail(features)
-        masks = torch.cat([self._mask_logits(maps, detail, *chunk) for chunk in chunks]).sigmoid()
-        by_image = masks.split([len(one) for one in found])
-        return [replace(one, masks=own) for one, own in zip(found, by_image, strict=True)]
+        logits = partial(self._mask_logits, maps, self._detail(features))
+        masks = in_parts(logits, found["boxes"], found["images"], found["labels"])
+        return found | {"masks": masks.sigmoid()}

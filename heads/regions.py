@@ -1,7 +1,7 @@
 """From boxes to fixed-size crops of the maps, and from those to one vector each."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,16 @@ from torchvision.ops import roi_align, roi_pool
 from lightning_plants.core.boxes import areas
 
 _STRIDES_A_SIDE = 14  # a box of 224 px is read at stride 16 (Lin et al., 2017)
+_AT_ONCE = 512  # regions in prediction, which bounds its memory
+
+
+def in_parts(work: Callable[..., Tensor], *fields: Tensor) -> Tensor:
+    """`work` on the regions' fields, some regions at a time. An exported graph has no loop."""
+    if torch.compiler.is_exporting():
+        # With two more, no layer has to know whether there are none, one or several.
+        padded = (torch.cat([field, field.new_zeros(2, *field.shape[1:])]) for field in fields)
+        return work(*padded)[torch.arange(fields[0].shape[0])]
+    return torch.cat(list(map(work, *(field.split(_AT_ONCE) for field in fields))))
 
 
 def _listed(boxes: Tensor, images: Tensor) -> Tensor:
@@ -28,13 +38,17 @@ def aligned_crops(
     wanted = (areas(boxes).clamp(min=1).sqrt() / _STRIDES_A_SIDE).log2() + 1e-6
     levels = sum((wanted >= math.log2(stride)).long() for stride in strides[1:])
     levels = torch.zeros_like(images) + levels
-    order = levels.argsort(stable=True)
-    by_level = _listed(boxes, images)[order].split(levels.bincount(minlength=len(maps)).tolist())
+    listed, places = (
+        _listed(boxes, images),
+        [(levels == i).nonzero()[:, 0] for i in range(len(maps))],
+    )
     crops = [
-        roi_align(level.float(), own, size, 1 / stride, sampling_ratio=samples, aligned=True)
-        for level, stride, own in zip(maps, strides, by_level, strict=True)
+        roi_align(
+            level.float(), listed[own], size, 1 / stride, sampling_ratio=samples, aligned=True
+        )
+        for level, stride, own in zip(maps, strides, places, strict=True)
     ]
-    return torch.cat(crops).index_select(0, order.argsort())
+    return torch.cat(crops).index_select(0, torch.cat(places).argsort())
 
 
 class MlpRegions(nn.Module):

@@ -4,15 +4,15 @@ Shape letters: B images, R proposals, A anchors, ordered by level, row, column a
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torchvision.ops import batched_nms
 
 from lightning_plants.core.boxes import clipped, decode_deltas, encode_deltas, from_centres, sizes
-from lightning_plants.core.hardware import without_autocast
 from lightning_plants.core.losses import LossTerms, Ratio
+from lightning_plants.core.suppression import survivors
 from lightning_plants.heads.assignment import at_places, cell_centres
 from lightning_plants.heads.matching import Objects, match_anchors, sample
 
@@ -92,20 +92,19 @@ class Rpn(nn.Module):
         boxes, logits, real, levels = (torch.cat(own, 1) for own in zip(*parts, strict=True))
         boxes = clipped(boxes, image_size)
         real &= sizes(boxes).amin(-1) > 1e-3
-        groups = levels + len(maps) * torch.arange(len(boxes), device=boxes.device)[:, None]
-        places = real.flatten().nonzero()[:, 0]
-        with without_autocast(boxes.device):
-            kept = batched_nms(
-                *(x.flatten(0, 1)[places] for x in (boxes, logits, groups)), _NMS_IOU
-            )
-        survives = torch.zeros_like(real).flatten().index_fill_(0, places[kept], True)
-        top, real = self._best(logits.where(survives.view_as(real), -torch.inf), count)
+        survives = torch.zeros_like(real)
+        survives[survivors(boxes, logits, levels, real, _NMS_IOU)] = True
+        top, real = self._best(logits.where(survives, -torch.inf), count)
         return at_places(boxes, top), real
 
     def _best(self, logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """The places of the best, and which of them each image has a right to by itself."""
-        sure = 0 if self.training else int((logits > _SURE).sum(1).max())
-        best, places = logits.topk(min(max(count, sure), logits.shape[1]))
+        most: Any = torch.sym_min(count, logits.shape[1])
+        if not self.training:
+            most = (logits > _SURE).sum(1).max().clamp(min=most).item()
+            torch._check(most >= 1)  # for an export, which cannot tell
+            torch._check(most <= logits.shape[1])
+        best, places = logits.topk(most)
         is_due = torch.arange(best.shape[1], device=best.device) < count
         return places, (is_due | (best > _SURE)) & (best > -torch.inf)
 

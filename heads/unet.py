@@ -12,7 +12,14 @@ from lightning_plants.core.layers import ConvNormAct
 from lightning_plants.core.losses import LossTerms, Ratio
 from lightning_plants.core.registry import register_head
 from lightning_plants.core.samples import IGNORE
-from lightning_plants.core.structures import Features, FeatureSpec, Needs, Targets
+from lightning_plants.core.structures import (
+    BatchHead,
+    Features,
+    FeatureSpec,
+    Needs,
+    Outputs,
+    Targets,
+)
 from lightning_plants.heads.swin_decoder import SwinDecoder
 
 _DECODERS = ("conv", "swin")
@@ -44,7 +51,7 @@ class ConvDecoder(nn.Module):
 
 
 @register_head("unet")
-class UnetHead(nn.Module):
+class UnetHead(BatchHead):
     """A decoder with a skip from each level. Two classes share one logit.
 
     Args:
@@ -113,6 +120,5 @@ class UnetHead(nn.Module):
             )
         return losses
 
-    def predict(self, features: Features, threshold: float = 0.0) -> list[Tensor]:
-        """Each image's (K, H, W) class probabilities."""
-        return list(self(features).exp())
+    def outputs(self, features: Features, threshold: float | Tensor) -> Outputs:
+        return {"chances": self(features).exp()}

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lightning_plants.core.boxes import complete_iou, from_centres, suppress
+from lightning_plants.core.boxes import complete_iou, from_centres
 from lightning_plants.core.losses import LossTerms, Ratio
 from lightning_plants.core.registry import register_head
-from lightning_plants.core.structures import Detections, Features, FeatureSpec, Targets
+from lightning_plants.core.structures import BatchHead, Features, FeatureSpec, Outputs, Targets
+from lightning_plants.core.suppression import suppress
 from lightning_plants.heads.anchors import MAX_RATIO, assign, kmeans_anchors
 from lightning_plants.heads.assignment import at_places
 
@@ -22,7 +23,7 @@ _OBJECT_PRIOR = 0.01
 
 
 @register_head("yolo")
-class YoloHead(nn.Module):
+class YoloHead(BatchHead):
     """One 1x1 convolution a level gives each anchor a box, an objectness and class scores.
 
     Args:
@@ -109,7 +110,7 @@ class YoloHead(nn.Module):
             "class": Ratio(self.class_weight / least * (by_class * positive).sum(), count),
         }
 
-    def predict(self, features: Features, threshold: float = 0.001) -> list[Detections]:
+    def outputs(self, features: Features, threshold: float | Tensor) -> Outputs:
         """Each anchor's best class, scored by objectness times class probability, after NMS."""
         boxes, objectness, class_logits = self(features)
         best, labels = class_logits.max(-1)

@@ -21,12 +21,12 @@ from lightning_plants.core.registry import REGISTRIES, is_import_path
 from lightning_plants.models import Architecture, Model
 
 FILE_NAME = "model.safetensors"
-FORMAT_VERSION = 2  # version 1 has no `task` and no `crop`: it holds a detector
+FORMAT_VERSION = 2  # version 1 has no `task`, `crop` or `tile`: it holds a detector
 _KEY = "lightning_plants"
 
 
-def save_model(model: Model, path: Path | str) -> None:
-    """Write a file that `lp.load` opens."""
+def describe(model: Model) -> dict[str, str]:
+    """The metadata of a model file, or of an exported one."""
     description = {
         "format_version": FORMAT_VERSION,
         "written_by": __version__,
@@ -36,9 +36,14 @@ def save_model(model: Model, path: Path | str) -> None:
         "preprocessing": asdict(model.preprocessing),
         "threshold": model.threshold,
     }
+    return {_KEY: json.dumps(description)}
+
+
+def save_model(model: Model, path: Path | str) -> None:
+    """Write a file that `lp.load` opens."""
     tensors = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
     with atomic(Path(path)) as partial:
-        save_file(tensors, partial, {_KEY: json.dumps(description)})
+        save_file(tensors, partial, describe(model))
 
 
 def model_path(source: Path | str) -> Path:
@@ -51,7 +56,7 @@ def model_path(source: Path | str) -> Path:
 
 
 @contextmanager
-def _refusing_damage(path: Path) -> Iterator[None]:
+def refusing_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except (SafetensorError, OSError, KeyError, TypeError, ValueError, AttributeError) as error:
@@ -66,7 +71,7 @@ class SavedModel:
     """What a model file says of itself."""
 
     path: Path
-    kind: type[Model]
+    task: str
     architecture: Architecture
     class_names: list[str]
     preprocessing: Preprocessing
@@ -76,8 +81,15 @@ class SavedModel:
     def read(cls, source: Path | str) -> "SavedModel":
         """From a run folder or a model file. The weights are not read yet."""
         path = model_path(source)
-        with _refusing_damage(path), safe_open(path, "pt") as file:
-            saved = json.loads((file.metadata() or {})[_KEY])
+        if path.suffix.lower() == ".onnx":
+            raise UserError(f"{path} is an exported model. Give the run that it was exported from.")
+        with refusing_damage(path), safe_open(path, "pt") as file:
+            return cls.described(path, file.metadata() or {})
+
+    @classmethod
+    def described(cls, path: Path, metadata: Mapping[str, str]) -> "SavedModel":
+        with refusing_damage(path):
+            saved = json.loads(metadata[_KEY])
             if saved["format_version"] > FORMAT_VERSION:
                 raise UserError(
                     f"{path} was written by lightning_plants {saved['written_by']}, in a newer "
@@ -91,22 +103,26 @@ class SavedModel:
             }
             return cls(
                 path,
-                Autoencoder if saved.get("task") == "pretrain" else Model,
+                saved.get("task", "detect"),
                 architecture,
                 saved["class_names"],
                 Preprocessing(**settings),
                 saved["threshold"],
             )
 
+    @property
+    def kind(self) -> type[Model]:
+        return Autoencoder if self.task == "pretrain" else Model
+
     def tensors(self) -> dict[str, Tensor]:
-        with _refusing_damage(self.path):
+        with refusing_damage(self.path):
             return load_file(self.path)
 
     def trusted_name(self, kind: str) -> Any:
         """The name of its backbone, neck or head. Only the caller may name code to import."""
         name = getattr(self.architecture, kind)
         registry = self.kind.heads if kind == "head" else REGISTRIES[kind]
-        with _refusing_damage(self.path):
+        with refusing_damage(self.path):
             if name and (is_import_path(name) or not ("/" in name or name in registry.names())):
                 raise UserError(
                     f"{self.path} uses the {kind} '{name}', which is not installed, and a model "
@@ -128,7 +144,7 @@ def load_model(source: Path | str, own_parts: Mapping[str, str | None] | None = 
         kind: (own_parts or {}).get(kind) or saved.trusted_name(kind) for kind in REGISTRIES
     }
     architecture = replace(saved.architecture, **names)
-    with _refusing_damage(saved.path), torch.random.fork_rng(devices=[]):
+    with refusing_damage(saved.path), torch.random.fork_rng(devices=[]):
         model = saved.kind(
             architecture, saved.class_names, saved.preprocessing, threshold=saved.threshold
         )

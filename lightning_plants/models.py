@@ -227,3 +227,10 @@ class Model(nn.Module):
     def predict(self, images: Tensor, threshold: float = 0.001) -> list[Any]:
         """What the head finds in each of the normalised (B, 3, H, W) images, in their pixels."""
         return self.head.predict(self.encoder(images), threshold)
+
+    def predict_with_losses(
+        self, images: Tensor, targets: Targets, threshold: float
+    ) -> tuple[list[Any], dict[str, Tensor]]:
+        """Both, from one pass through the encoder."""
+        features = self.encoder(images)
+        return self.head.predict(features, threshold), divided(self.head.loss(features, targets))

@@ -8,6 +8,7 @@ from itertools import islice
 
 from lightning_plants.core.errors import some
 from lightning_plants.core.samples import Sample
+from lightning_plants.core.tables import as_written
 from lightning_plants.datamodules.folder import Fault, is_image, parent, stem
 from lightning_plants.datamodules.formats.class_names import order_classes, tidy
 from lightning_plants.datamodules.formats.given_splits import one_image
@@ -61,7 +62,7 @@ def _rows(file: str, text: str, separator: str) -> Iterator[tuple[int, list[str]
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
         for row in reader:
-            cells = [cell.strip() for cell in row]
+            cells = [as_written(cell.strip()) for cell in row]
             if any(cells) and not cells[0].startswith("# "):
                 yield reader.line_num, cells
     except csv.Error as error:

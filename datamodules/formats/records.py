@@ -25,6 +25,7 @@ class Thing:
     box: list[float]
     shape: Shape = field(default_factory=list)
     is_crowd: bool = False
+    score: float | None = None  # if a model found it
 
     def __post_init__(self) -> None:
         if not tidy(self.name):

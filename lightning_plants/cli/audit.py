@@ -13,14 +13,22 @@ def main(args: list[str]) -> None:
     parser.add_argument("root", metavar="DIR", help="the folder, or its data.yaml")
     parser.add_argument("--task", choices=TASKS, help="by default, what the labels are for")
     parser.add_argument("--json", action="store_true", help="print one object, with every image")
+    about = "of the model that you mean to train (default: 320)"
+    parser.add_argument(
+        "--data.image_size", dest="size", type=int, default=320, metavar="N", help=about
+    )
+    parser.add_argument("--data.tile", dest="tile", type=int, metavar="N", help="likewise")
     add_data_options(parser)
     given = parser.parse_args(args)
 
+    from lightning_plants.core.tiles import checked_side
     from lightning_plants.datamodules.reading import Reading
+    from lightning_plants.datamodules.tiling import note_small_objects
     from lightning_plants.reports.audit import audit_json, print_audit
 
     reading = Reading(given.root, Options(given.task, **given_data_options(vars(given))))
     dataset = reading.finish()
+    note_small_objects(dataset, given.size, checked_side(given.tile, "--data.tile"))
     if given.json:
         print(json.dumps(audit_json(dataset, reading.facts)))
     else:

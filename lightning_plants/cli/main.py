@@ -16,6 +16,9 @@ COMMANDS = {
     "fit": ("fit", "main", "Train a model: lightning fit -c mae_yolo --data.root DIR"),
     "validate": ("score", "validate", "Score a trained model on the validation split"),
     "test": ("score", "test", "Score a trained model on the test split"),
+    "predict": ("predict", "main", "Run a model on photos, videos or a camera"),
+    "export": ("export", "main", "Write a model as an ONNX file, in float32 or int8"),
+    "deficit": ("deficit", "main", "Find the dry share of a green wall, in frames or by camera"),
     "crossval": ("crossval", "main", "Cross-validate a config: a fresh model for each fold"),
     "audit": ("audit", "main", "Check a folder: its format, counts, faults, groups and leaks"),
     "profile": ("profile", "main", "Measure a model's parameters, MACs, latency and memory"),
@@ -55,7 +58,7 @@ def main(args: Sequence[str] | None = None) -> int:
         if command not in COMMANDS:
             raise unknown_name("command", command, COMMANDS)
         module, function, _ = COMMANDS[command]
-        getattr(import_module(f"{__package__}.{module}"), function)(rest)
+        return getattr(import_module(f"{__package__}.{module}"), function)(rest) or 0
     except BrokenPipeError:
         return 1
     except (UserError, OSError) as error:
@@ -66,4 +69,3 @@ def main(args: Sequence[str] | None = None) -> int:
         return 130
     finally:
         gc.enable()
-    return 0

@@ -5,21 +5,19 @@ from functools import partial
 
 from lightning_plants.cli.data_options import add_data_options, given_data_options
 from lightning_plants.cli.main import Parser
+from lightning_plants.cli.options import add_model
 from lightning_plants.core.errors import require
 
 
 def _score(command: str, split: str, args: list[str]) -> None:
     parser = Parser(command)
-    parser.add_argument("model", metavar="MODEL", help="a run folder or a model file")
+    add_model(parser, "a run folder, a model file or an .onnx file")
     parser.add_argument(
         "--data.root", dest="root", metavar="DIR", help="other data than the run's own"
     )
     parser.add_argument(
         "--data.batch_size", dest="batch_size", metavar="N", type=int, help="by default, the run's"
     )
-    for kind in ("backbone", "neck", "head"):
-        about = f"where to find a {kind} of your own"
-        parser.add_argument(f"--model.{kind}", dest=kind, metavar="MODULE:FACTORY", help=about)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     add_data_options(parser)
     given = parser.parse_args(args)
@@ -33,18 +31,24 @@ def _score(command: str, split: str, args: list[str]) -> None:
     from lightning_plants.core.hardware import default_device, keep_freed_memory
     from lightning_plants.datamodules.loader import BatchLoader
     from lightning_plants.datamodules.pixels import Pixels
+    from lightning_plants.datamodules.tiling import tiled
     from lightning_plants.evaluation.scoring import score_model
-    from lightning_plants.model_file import load_model, model_path
+    from lightning_plants.inference.predictor import open_model
+    from lightning_plants.model_file import model_path
 
     keep_freed_memory()
-    model = load_model(given.model, vars(given))
+    model = open_model(given.model, vars(given))
     run = RunData.read(model_path(given.model).parent)
     options = given_data_options(vars(given))
     batch_size = batch_size or run.settings.get("batch_size", 8)  # losses are means within a batch
     samples = images_to_score(run, given.root, options, split, model)
     pixels = Pixels(samples, model.preprocessing).to(default_device())
     loader = BatchLoader(
-        samples, pixels, batch_size, model.task, num_classes=len(model.class_names)
+        tiled(samples, model.preprocessing.tile),
+        pixels,
+        batch_size,
+        model.task,
+        num_classes=len(model.class_names),
     )
     metrics = score_model(model, loader).metrics()
     if given.json:

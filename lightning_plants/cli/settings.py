@@ -183,7 +183,7 @@ class Settings(LightningCLI):
         """Settle what had to wait for the data, so that the saved config shows it."""
         trainer, data = self.config.trainer, self.datamodule
         if self.model.length and trainer.max_epochs is None and trainer.max_steps < 1:
-            epochs = epochs_for(self.model.length, len(data.dataset.subset("train")))
+            epochs = epochs_for(self.model.length, len(data.examples("train")))
             trainer.max_epochs = self.config_init.trainer.max_epochs = epochs
         for name in ("format", "black_outside"):
             self.config.data.init_args[name] = getattr(data.options, name)

@@ -40,13 +40,16 @@ def describe_model(model: Model, weights: str) -> str:
 
 def describe_training(data: "PlantData", trainer: "Trainer") -> str:
     device, ranks = trainer.strategy.root_device, trainer.world_size
-    batch_size = min(data.batch_size, math.ceil(len(data.dataset.subset("train")) / ranks))
+    examples = len(data.examples("train"))
+    batch_size = min(data.batch_size, math.ceil(examples / ranks))
     places = {"device": "on the device", "disk": "cached on disk", "none": "decoded at each use"}
     pixels = places[data.pixels.to(device).where]
     if data.pixels.where == "none" and data.cache != "none":
         pixels += ", as the cache folder or --data.cache_gb cannot hold them"
     where, each = (f"{ranks} x {device.type}", " each") if ranks > 1 else (device, "")
-    return f"Training: {where}, {trainer.precision}, batches of {batch_size}{each}; images {pixels}"
+    tile = data.preprocessing.tile
+    what = f"{examples} tiles of {tile} px" if tile else "images"
+    return f"Training: {where}, {trainer.precision}, batches of {batch_size}{each}; {what} {pixels}"
 
 
 def describe_scores(metrics: Mapping[str, float], key: str = "{}") -> str:

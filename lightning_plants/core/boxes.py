@@ -4,14 +4,9 @@ torchvision's IoU losses index with a mask, which a CUDA graph cannot capture.
 """
 
 import math
-from collections.abc import Iterable
 
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms
-
-from lightning_plants.core.hardware import without_autocast
-from lightning_plants.core.structures import Detections
 
 EPS = 1e-7
 _MOST_GROWTH = math.log(1000 / 16)
@@ -92,19 +87,3 @@ def complete_iou(a: Tensor, b: Tensor) -> Tensor:
     aspect = turn.square() * 4 / math.pi**2
     weight = (aspect / (1 - iou + aspect + EPS)).detach()
     return iou - distance / (diagonal + EPS) - weight * aspect
-
-
-def suppress(
-    boxes: Iterable[Tensor],
-    scores: Iterable[Tensor],
-    labels: Iterable[Tensor],
-    threshold: float,
-    iou: float,
-) -> list[Detections]:
-    """Class-wise NMS of each image's candidates that score at least `threshold`, with no cap."""
-    results = []
-    for candidates in map(Detections, boxes, scores, labels):
-        found = candidates[candidates.scores >= threshold]
-        with without_autocast(found.boxes.device):
-            results.append(found[batched_nms(found.boxes, found.scores, found.labels, iou)])
-    return results

@@ -22,7 +22,8 @@ def _laplace(images: Tensor) -> Tensor:
 
 def _sobel(images: Tensor) -> Tensor:
     slope, smooth = [-1.0, 0.0, 1.0], [1.0, 2.0, 1.0]
-    return images + 0.5 * separable(images, slope, smooth).hypot(separable(images, smooth, slope))
+    across, down = separable(images, slope, smooth), separable(images, smooth, slope)
+    return images + 0.5 * (across.square() + down.square()).sqrt()
 
 
 def _high_boost(images: Tensor) -> Tensor:
@@ -33,7 +34,7 @@ def _hsv_v(images: Tensor) -> Tensor:
     """Equalise the histogram of V. Scaling a pixel's channels alike keeps hue and saturation."""
     value = images.amax(1, keepdim=True)
     levels = value.round().long().flatten(1)
-    counts = images.new_zeros(len(images), 256).scatter_add(
+    counts = images.new_zeros(images.shape[0], 256).scatter_add(
         1, levels, torch.ones_like(value).flatten(1)
     )
     darkest = counts.gather(1, levels.amin(1, keepdim=True))

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+RESULTS_MARK = "made_by.json"  # in each folder of results: the command, and its settings
+
 
 def cache_folder() -> Path:
     """The user's cache folder for this package. `LIGHTNING_PLANTS_CACHE` moves it."""

@@ -10,12 +10,26 @@ import psutil
 import torch
 from torch import nn
 
+from lightning_plants.core.errors import UserError
+
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 def default_device() -> torch.device:
     """A CUDA GPU if there is one, otherwise the CPU."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def chosen_device(name: torch.device | str | None) -> torch.device:
+    """The device that a user names, or the default."""
+    try:
+        device = torch.device(name or default_device())
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError) as error:
+        raise UserError(
+            f"There is no device '{name}' here. Give cpu, or a GPU as cuda:0."
+        ) from error
+    return device
 
 
 def has_bf16(device_type: str) -> bool:

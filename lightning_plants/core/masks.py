@@ -11,8 +11,10 @@ from lightning_plants.core.boxes import sizes
 from lightning_plants.core.images import Size
 
 
-def reframed(masks: Tensor, old_boxes: Tensor, new_boxes: Tensor) -> Tensor:
-    """(N, S, S) masks over `old_boxes`, as masks over the `new_boxes` within them."""
+def reframed(
+    masks: Tensor, old_boxes: Tensor, new_boxes: Tensor, outside: str = "border"
+) -> Tensor:
+    """(N, S, S) masks over `old_boxes`, as masks over `new_boxes`, padded as `outside` says."""
     moved = (old_boxes != new_boxes).any(1)
     if not moved.any():
         return masks
@@ -20,7 +22,7 @@ def reframed(masks: Tensor, old_boxes: Tensor, new_boxes: Tensor) -> Tensor:
     pixels = new[:, :2, None] + sizes(new)[..., None] * steps / len(steps)
     x, y = ((pixels - old[:, :2, None]) / sizes(old)[..., None].clamp(min=1e-6) * 2 - 1).unbind(1)
     grid = torch.stack(torch.broadcast_tensors(x[:, None], y[:, :, None]), -1)
-    cut = F.grid_sample(masks[moved, None], grid, padding_mode="border", align_corners=False)
+    cut = F.grid_sample(masks[moved, None], grid, padding_mode=outside, align_corners=False)
     return masks.index_put((moved,), cut[:, 0])
 
 
@@ -33,6 +35,19 @@ def mask_patch(mask: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, int, int]
         weights.append((1 - abs(places[:, None] - cells)).clip(min=0))  # bilinear
         corner.append(round(low))
     return weights[1] @ mask @ weights[0].T >= 0.5, corner[0], corner[1]
+
+
+def mask_outlines(mask: np.ndarray, box: np.ndarray) -> list[np.ndarray]:
+    """The (P, 2) outer outlines of an (S, S) mask over a box, the largest first."""
+    from contourpy import contour_generator
+
+    # The edge cells reach to the box, where a ring of nothing closes the outlines.
+    steps = np.r_[-1e-6, 0, (np.arange(len(mask)) + 0.5) / len(mask), 1, 1 + 1e-6]
+    chances = np.pad(np.pad(mask, 1, "edge"), 1)
+    parts: Any = contour_generator(steps, steps, chances, fill_type="OuterOffset").filled(0.5, 2)
+    rings = [points[: ends[1] - 1].clip(0, 1) for points, ends in zip(*parts, strict=True)]
+    rings.sort(key=lambda ring: -np.ptp(ring, axis=0).prod())
+    return [box[:2] + ring * (box[2:] - box[:2]) for ring in rings]
 
 
 def patch_runs(patch: np.ndarray, left: int, top: int, size: Size) -> dict[str, Any]:

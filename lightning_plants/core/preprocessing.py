@@ -1,20 +1,24 @@
 """From a photo to a model's input, and from boxes on that input back to the photo."""
 
+import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from lightning_plants.core.boxes import areas, clipped
+from lightning_plants.core.boxes import clipped, sizes
 from lightning_plants.core.enhancers import ENHANCERS
 from lightning_plants.core.errors import unknown_name
 from lightning_plants.core.images import ImageSource, Size, load_image
 from lightning_plants.core.masks import likeliest_classes, reframed
 from lightning_plants.core.structures import Detections
+from lightning_plants.core.tiles import Tile
 
 PAD = 114  # the grey around a letterboxed photo
+_THINNEST = 1.01  # px. The readers drop a box under 1, and writing one rounds it.
 
 
 def middle(images: Tensor, side: int) -> Tensor:
@@ -33,6 +37,7 @@ class Preprocessing:
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     crop: float | None = None  # the canvas is the photo's middle square; the input, this much of it
+    tile: int | None = None  # the side of the pieces that a photo is cut into, each for one canvas
 
     def __post_init__(self) -> None:
         if self.enhancer not in (None, *ENHANCERS):
@@ -55,18 +60,29 @@ class Preprocessing:
         width, height = self.fitted(size)
         return np.array([width / size[0], height / size[1]] * 2, np.float32)
 
+    def needed(self, size: Size) -> Size:
+        """The least that a photo of this size has to be decoded at."""
+        width, height = part = (
+            min(size[0], self.tile or size[0]),
+            min(size[1], self.tile or size[1]),
+        )
+        x, y = self.fitted(part)
+        return math.ceil(size[0] * x / width), math.ceil(size[1] * y / height)
+
     def load(self, source: ImageSource | bytes) -> tuple[np.ndarray, Size]:
-        """The (S, S, 3) uint8 canvas of a photo, and the photo's upright size."""
+        """The (S, S, 3) uint8 canvas of a whole photo, and the photo's upright size."""
         image, size = load_image(source, self.fitted)
         return self.letterbox(image, size), size
 
-    def letterbox(self, image: Image.Image, size: Size) -> np.ndarray:
-        """The canvas of a decoded photo, which may be a reduced copy of one of `size`."""
+    def letterbox(self, image: Image.Image, size: Size, tile: Tile | None = None) -> np.ndarray:
+        """The canvas of a photo or its tile. `image` may be a reduced copy of one of `size`."""
         if self.crop:
             square = self.canvas_size, self.canvas_size
             return np.asarray(ImageOps.fit(image, square, Image.Resampling.BILINEAR))
+        box: Any = tile and tuple(np.multiply(tile.window, image.size * 2) / (size * 2))
+        fitted = self.fitted(tile.size if tile else size)
         canvas = Image.new("RGB", (self.image_size,) * 2, (PAD,) * 3)
-        canvas.paste(image.resize(self.fitted(size), Image.Resampling.BILINEAR))
+        canvas.paste(image.resize(fitted, Image.Resampling.BILINEAR, box))
         return np.asarray(canvas)
 
     def normalise(self, images: Tensor) -> Tensor:
@@ -77,9 +93,12 @@ class Preprocessing:
         if self.enhancer:
             enhanced = ENHANCERS[self.enhancer](out).clamp_(0, 255)
             out = enhanced.contiguous(memory_format=torch.channels_last)
+        if torch.compiler.is_exporting():
+            mean, std = (255 * torch.tensor(x)[:, None, None] for x in (self.mean, self.std))
+            return (out - mean) / std
         # Python numbers, because a tensor of them would be a copy from the host at each step.
-        for channel, mean, std in zip(out.unbind(1), self.mean, self.std, strict=True):
-            channel.sub_(255 * mean).div_(255 * std)
+        for channel, centre, spread in zip(out.unbind(1), self.mean, self.std, strict=True):
+            channel.sub_(255 * centre).div_(255 * spread)
         return out
 
     def as_pixels(self, images: Tensor) -> Tensor:
@@ -93,7 +112,9 @@ class Preprocessing:
         boxes = found.boxes / torch.from_numpy(self.scale(size))
         inside = clipped(boxes, size[::-1])
         masks = None if found.masks is None else reframed(found.masks, boxes, inside)
-        return Detections(inside, found.scores, found.labels, masks)[areas(inside) > 0]
+        return Detections(inside, found.scores, found.labels, masks)[
+            sizes(inside).amin(1) > _THINNEST
+        ]
 
     def restore_classes(self, chances: Tensor, size: Size) -> Tensor:
         """(K, S, S) probabilities on the canvas, as the photo's pixels' labels, on the CPU."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from lightning_plants.core.errors import some
 from lightning_plants.core.images import Size, UnreadableImage
+from lightning_plants.core.tiles import Tile
 
 SPLITS = ("train", "val", "test")
 EXCLUDED = "excluded"
@@ -53,6 +54,8 @@ class Sample:
     split: str | None = None  # one of SPLITS, or EXCLUDED
     group: str | None = None  # related images share one, and stay on one side of a made split
     related_to_train: bool = False  # held out, but of a group that is trained on
+    tile: Tile | None = None  # if it is one; its shapes and region stay in the photo's pixels
+    photo: "Sample | None" = None  # that the tile is of
 
     @property
     def path(self) -> Path:

@@ -4,12 +4,12 @@ Shape letters: B images, M object slots, N objects, K classes, C channels, H and
 Boxes are always xyxy in pixels, and labels count from 0 with no background class.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
 class FeatureSpec(NamedTuple):
@@ -73,6 +73,11 @@ class Detections:
     def __len__(self) -> int:
         return len(self.scores)
 
+    @classmethod
+    def concatenated(cls, parts: "Sequence[Detections]") -> "Detections":
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*(torch.cat(own) for own in fields if own[0] is not None))
+
     def __getitem__(self, keep: Tensor | slice) -> "Detections":
         return self._mapped(lambda field: field[keep])
 
@@ -82,3 +87,29 @@ class Detections:
     def _mapped(self, change: Callable[[Tensor], Tensor]) -> "Detections":
         masks = None if self.masks is None else change(self.masks)
         return Detections(change(self.boxes), change(self.scores), change(self.labels), masks)
+
+
+# What a head finds in a whole batch, and what an exported graph gives. Either `chances`, (B, K) or
+# (B, K, H, W); or the fields of `Detections` with `images`, the rising (N,) image of each object.
+Outputs = dict[str, Tensor]
+
+
+def by_image(outputs: Outputs, count: int) -> list[Any]:
+    """The `Detections` or the chances of each of `count` images."""
+    if "chances" in outputs:
+        return list(outputs["chances"])
+    sizes = outputs["images"].bincount(minlength=count).tolist()
+    fields = (
+        outputs[k].split(sizes) for k in ("boxes", "scores", "labels", "masks") if k in outputs
+    )
+    return list(map(Detections, *fields))
+
+
+class BatchHead(nn.Module):
+    """A head that finds things in the whole batch at once, and so can be exported."""
+
+    def outputs(self, features: Features, threshold: float | Tensor) -> Outputs:
+        raise NotImplementedError
+
+    def predict(self, features: Features, threshold: float = 0.001) -> list[Any]:
+        return by_image(self.outputs(features, threshold), len(features.pooled))

@@ -1,22 +1,41 @@
 """CSV files in which users' text stays text."""
 
 import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from lightning_plants.core.files import atomic
 
 
+def _is_formula(text: str) -> bool:
+    return text.lstrip().lstrip("'").startswith(("=", "+", "-", "@"))
+
+
 def _as_text(cell: object) -> object:
     """A spreadsheet would run a name such as `=1+1` as a formula, unless a quote leads it."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell
+    return f"'{cell}" if isinstance(cell, str) and _is_formula(cell) else cell
+
+
+def as_written(cell: str) -> str:
+    """A cell's text, without the quote that kept it text."""
+    return cell.removeprefix("'") if _is_formula(cell) else cell
+
+
+@contextmanager
+def open_csv(path: Path, mode: str = "w") -> Iterator[Callable[[Iterable[Sequence[object]]], None]]:
+    """Yield a function that adds rows, as UTF-8. Each call's are handed to the system at once."""
+    with path.open(mode, encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file)
+
+        def add(rows: Iterable[Sequence[object]]) -> None:
+            writer.writerows(map(_as_text, row) for row in rows)
+            file.flush()
+
+        yield add
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    """Write rows atomically, as UTF-8."""
-    with (
-        atomic(path) as partial,
-        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
-        csv.writer(file).writerows(map(_as_text, row) for row in rows)
+    """Write rows atomically."""
+    with atomic(path) as partial, open_csv(partial) as add:
+        add(rows)

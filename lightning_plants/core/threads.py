@@ -2,10 +2,11 @@
 
 import os
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import TypeVar, cast
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -31,10 +32,27 @@ def with_progress(items: Iterable[T], label: str | None, total: int | None) -> I
     """The items, under a progress bar if there is a label and a terminal."""
     if not label or not sys.stderr.isatty():
         return iter(items)
-    from rich.console import Console
-    from rich.progress import track
+    return _under_bar(items, label, total)
 
-    return iter(track(items, label, total, console=Console(stderr=True), transient=True))
+
+def _under_bar(items: Iterable[T], label: str, total: int | None) -> Iterator[T]:
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.fields[rate]}"),
+        progress.TimeRemainingColumn(),
+    )
+    console, started = Console(stderr=True), time.monotonic()
+    with progress.Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
+        row = bar.add_task(label, total=total, rate="")
+        for done, item in enumerate(items, 1):
+            yield item
+            rate = done / max(time.monotonic() - started, 1e-6)
+            bar.update(row, completed=done, rate=f"{rate:.1f} a second")
 
 
 def _results(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
@@ -46,3 +64,16 @@ def _results(function: Callable[[T], R], items: Iterable[T], threads: int) -> It
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+def ahead(items: Iterable[T], depth: int) -> Iterator[T]:
+    """The items, made by one other thread that stays at most `depth` ahead. None is held back."""
+    source, end = iter(items), object()
+    pool = ThreadPoolExecutor(1)
+    try:
+        waiting = deque(pool.submit(next, source, end) for _ in range(depth))
+        while (item := waiting.popleft().result()) is not end:
+            waiting.append(pool.submit(next, source, end))
+            yield cast(T, item)
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_plants.core.losses import divided
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Batch
 from lightning_plants.evaluation.scorer import Scorer, Scores
@@ -51,10 +50,9 @@ class ClassScorer(Scorer[Ranking]):
     def judge(
         self, batch: Batch, samples: Sequence[Sample]
     ) -> tuple[dict[str, Tensor], list[Ranking]]:
-        features, head = self.model.encoder(batch.images), self.model.head
-        chances = torch.stack(head.predict(features, 0.0))
+        found, losses = self.model.predict_with_losses(batch.images, batch.targets, 0.0)
+        chances = torch.stack(found)
         scores, labels = chances.topk(min(max(_TOPS), chances.shape[1]))
-        losses = divided(head.loss(features, batch.targets))
         return losses, list(map(Ranking, labels.tolist(), scores.tolist()))
 
     def score(self, samples: Sequence[Sample], results: Sequence[Ranking]) -> Scores:

@@ -1,6 +1,7 @@
 """What scoring a split comes to for any task: a result for each image, then scores of them all."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
@@ -11,6 +12,7 @@ from torch import Tensor
 from lightning_plants.core.distributed import gathered
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Batch
+from lightning_plants.core.tiles import Tile
 from lightning_plants.datamodules.loader import BatchLoader
 
 R = TypeVar("R")
@@ -25,9 +27,10 @@ class LossMeter:
         self.images = 0
 
     def add(self, losses: dict[str, Tensor], images: int) -> None:
-        self._names = list(losses)
-        self._sums = self._sums + torch.stack(list(losses.values())).detach() * images
-        self.images += images
+        if losses:  # an exported model has none
+            self._names = list(losses)
+            self._sums = self._sums + torch.stack(list(losses.values())).detach() * images
+            self.images += images
 
     def means(self) -> dict[str, float]:
         """`loss` and, where it has several parts, `loss_<name>` for each."""
@@ -55,7 +58,13 @@ class Scores:
 
     overall: dict[str, float]
     per_class: dict[str, dict[str, float]] = field(default_factory=dict)
-    best_threshold: float | None = None  # for objects: the score with the best F1
+    best_threshold: float | None = None  # for objects: the score from which they count
+
+    def __or__(self, other: "Scores") -> "Scores":
+        per_class = {
+            name: own | other.per_class.get(name, {}) for name, own in self.per_class.items()
+        }
+        return Scores(self.overall | other.overall, per_class, self.best_threshold)
 
 
 class Scorer(ABC, Generic[R]):
@@ -100,8 +109,21 @@ class Scorer(ABC, Generic[R]):
         joined = sorted((pair for part in gathered(own) for pair in part), key=lambda pair: pair[0])
         self.samples = [self._all[place] for place, _ in joined]
         self.results = [result for _, result in joined]
+        if self.model.preprocessing.tile:
+            self._join_tiles()
         self.losses = self.losses.of_all_ranks()
         self.scores = self.score(self.samples, self.results)
+
+    def joined(self, tiles: Sequence[Tile], results: Sequence[R]) -> R:
+        """A photo's result, from its tiles'."""
+        raise NotImplementedError
+
+    def _join_tiles(self) -> None:
+        parts: dict[Any, list[tuple[Any, R]]] = defaultdict(list)
+        for sample, result in zip(self.samples, self.results, strict=True):
+            parts[sample.photo].append((sample.tile, result))
+        self.samples = list(parts)
+        self.results = [self.joined(*zip(*own, strict=True)) for own in parts.values()]
 
     def overall(self) -> dict[str, float]:
         """Scores and losses; where images are related to training ones, also without those."""

@@ -26,6 +26,7 @@ TITLES = {
     "mask_map": "mask AP",
     "mask_map50": "mask AP50",
     "mask_map75": "mask AP75",
+    "count_mae": "count MAE",
     "miou": "mIoU",
     "dice": "Dice",
     "acc1": "top-1",
@@ -35,6 +36,7 @@ TITLES = {
     "recall": "recall",
     "f1": "F1",
 }
+ERRORS = ("loss", "count_mae")  # of which less is better; the other scores run from 0 to 1
 
 
 def titles_of(metrics: Any) -> dict[str, str]:

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_plants.core.losses import divided
 from lightning_plants.core.samples import IGNORE, Sample
 from lightning_plants.core.structures import Batch
+from lightning_plants.core.tiles import Tile
 from lightning_plants.datamodules.shapes import semantic_map
 from lightning_plants.evaluation.scorer import Scorer, Scores
 
@@ -45,19 +45,22 @@ class SemanticScorer(Scorer[np.ndarray]):
     def judge(
         self, batch: Batch, samples: Sequence[Sample]
     ) -> tuple[dict[str, Tensor], list[np.ndarray]]:
-        features, head = self.model.encoder(batch.images), self.model.head
+        found, losses = self.model.predict_with_losses(batch.images, batch.targets, 0.0)
         assert batch.targets.semantic is not None
         counts = []
-        for sample, chances, truth in zip(
-            samples, head.predict(features, 0.0), batch.targets.semantic, strict=True
-        ):
+        for sample, chances, truth in zip(samples, found, batch.targets.semantic, strict=True):
+            size = sample.size
             if self.final:
-                predicted = self.model.preprocessing.restore_classes(chances, sample.size)
-                truth = torch.from_numpy(semantic_map(sample, sample.size))
+                predicted = self.model.preprocessing.restore_classes(chances, size)
+                truth = torch.from_numpy(semantic_map(sample, size))
             else:
-                predicted = chances.max(0).indices
-            counts.append(count_pixels(truth, predicted, len(chances)))
-        return divided(head.loss(features, batch.targets)), counts
+                predicted, size = chances.max(0).indices, self.model.preprocessing.fitted(size)
+            core = sample.tile.core_at(size) if sample.tile else ...
+            counts.append(count_pixels(truth[core], predicted[core], len(chances)))
+        return losses, counts
+
+    def joined(self, tiles: Sequence[Tile], results: Sequence[np.ndarray]) -> np.ndarray:
+        return np.sum(results, 0)
 
     def score(self, samples: Sequence[Sample], results: Sequence[np.ndarray]) -> Scores:
         return score_pixels(np.sum(results, 0), self.model.class_names)

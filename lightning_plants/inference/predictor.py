@@ -1,81 +1,43 @@
 """`lp.load(run).predict(images)`."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+import itertools
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from lightning_plants.core.errors import UserError, require
-from lightning_plants.core.hardware import default_device
-from lightning_plants.core.images import ImageSource, Size
-from lightning_plants.core.masks import mask_patch
-from lightning_plants.core.structures import Detections
-from lightning_plants.core.threads import map_ahead
-from lightning_plants.model_file import load_model
-from lightning_plants.models import Model
+from lightning_plants.core.hardware import chosen_device
+from lightning_plants.core.images import UnreadableImage
+from lightning_plants.core.threads import cores
+from lightning_plants.core.tiles import checked_side
+from lightning_plants.inference import video
+from lightning_plants.inference.exported import ExportedModel
+from lightning_plants.inference.pipeline import Pipeline
+from lightning_plants.inference.shots import Shot
+from lightning_plants.inference.sources import Camera, expand
+from lightning_plants.model_file import load_model, model_path
+
+log = logging.getLogger(__name__)
+
+BATCH_SIZE = 8
+VIDEO_THREADS = 2
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """The objects in one image, best first, in the pixels of the upright original."""
-
-    boxes: np.ndarray  # (N, 4) xyxy
-    scores: np.ndarray  # (N,)
-    labels: np.ndarray  # (N,) places in the model's class names
-    names: list[str]  # the class name of each object
-    size: Size
-    box_masks: np.ndarray | None = None  # (N, S, S) probabilities, each stretched over its box
-
-    def __len__(self) -> int:
-        return len(self.scores)
-
-    def mask(self, index: int) -> np.ndarray:
-        """One object's pixels, as (height, width) bool. It is drawn on request."""
-        if self.box_masks is None:
-            raise UserError("This model finds boxes alone. Train with -c segment for masks.")
-        patch, left, top = mask_patch(self.box_masks[index], self.boxes[index])
-        whole = np.zeros(self.size[::-1], bool)
-        whole[top : top + patch.shape[0], left : left + patch.shape[1]] = patch
-        return whole
-
-
-@dataclass(frozen=True)
-class PixelPrediction:
-    """The class of each pixel of the upright original."""
-
-    mask: np.ndarray  # (height, width) uint8 places in the model's class names
-    shares: dict[str, float]  # of the pixels, by class
-    size: Size
-
-
-@dataclass(frozen=True)
-class ClassPrediction:
-    """Every class for one image, the likeliest first."""
-
-    scores: np.ndarray  # (K,) probabilities
-    labels: np.ndarray  # (K,) places in the model's class names
-    names: list[str]
-    size: Size
-
-    @property
-    def name(self) -> str:
-        return self.names[0]
-
-    @property
-    def score(self) -> float:
-        return float(self.scores[0])
+def photo_threads() -> int:
+    """The model's, and one to decode on each core."""
+    return 1 + min(cores(), 16)
 
 
 class Predictor:
     """A trained model with its own preprocessing, on one device."""
 
-    def __init__(self, model: Model, device: torch.device | str | None = None) -> None:
-        self.device = torch.device(device or default_device())
-        self.model = model.eval().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def __init__(self, model: Any, device: torch.device | str | None = None) -> None:
+        self.device = chosen_device(device)
+        self.model = model.eval().to(self.device, memory_format=torch.channels_last)
 
     @property
     def class_names(self) -> list[str]:
@@ -83,59 +45,85 @@ class Predictor:
 
     @property
     def threshold(self) -> float:
-        """The score with the best F1 on validation, which `predict` uses unless told otherwise."""
+        """The score that `fit` chose on validation, which `predict` uses unless told otherwise."""
         return self.model.threshold
 
-    def predict(
-        self,
-        images: ImageSource | Iterable[ImageSource],
-        threshold: float | None = None,
-        batch_size: int = 8,
-    ) -> list[Any]:
-        """One prediction for each file, PIL image or (H, W, 3) RGB array.
-
-        A detector gives `Prediction`s, a classifier `ClassPrediction`s, and a segmenter
-        `PixelPrediction`s.
-        """
+    def pipeline(
+        self, threshold: float | None = None, batch_size: int = BATCH_SIZE, tile: int | None = None
+    ) -> Pipeline:
+        """What turns shots into results, with these settings checked."""
+        if self.model.task == "pretrain":
+            self.model.predict(None)  # which says why it cannot
         threshold = self.threshold if threshold is None else threshold
         require(0 <= threshold <= 1, f"The threshold is {threshold}. Give 0 to 1.")
         require(batch_size > 0, f"The batch size is {batch_size}. Give at least 1.")
-        is_stack = isinstance(images, np.ndarray) and images.ndim == 4
-        is_one = isinstance(images, ImageSource) and not is_stack
-        loaded = map_ahead(self.model.preprocessing.load, [images] if is_one else images)  # type: ignore[arg-type]
-        predictions: list[Any] = []
-        while batch := list(islice(loaded, batch_size)):
-            predictions += self._predict_batch(batch, threshold)
-        return predictions
-
-    def _predict_batch(
-        self, batch: list[tuple[np.ndarray, Size]], threshold: float
-    ) -> Iterator[Any]:
-        canvases, sizes = zip(*batch, strict=True)
+        require(not tile or self.model.task != "classify", "Tiles are for boxes and masks.")
         preprocessing = self.model.preprocessing
-        pixels = torch.from_numpy(np.stack(canvases)).to(self.device).permute(0, 3, 1, 2)
-        with torch.inference_mode():
-            on_canvas = self.model.predict(preprocessing.normalise(pixels), threshold)
-        kinds: dict[str, Any] = {"classify": self._classes, "semantic": self._pixels}
-        return map(kinds.get(self.model.task, self._objects), on_canvas, sizes)
+        if tile is not None:
+            preprocessing = replace(preprocessing, tile=checked_side(tile, "The tile"))
+        return Pipeline(self.model, self.device, preprocessing, threshold, batch_size)
 
-    def _classes(self, chances: torch.Tensor, size: Size) -> ClassPrediction:
-        scores, labels = (x.numpy() for x in chances.cpu().sort(descending=True))
-        return ClassPrediction(scores, labels, [self.class_names[i] for i in labels], size)
+    def stream(
+        self,
+        images: Any,
+        threshold: float | None = None,
+        batch_size: int = BATCH_SIZE,
+        *,
+        tile: int | None = None,
+        threads: int | None = None,
+        every: int = 1,
+        frames: int | None = None,
+    ) -> Iterator[Any]:
+        """A result for each photo or frame, in order, as it is made.
 
-    def _objects(self, on_canvas: Detections, size: Size) -> Prediction:
-        found = self.model.preprocessing.restore(on_canvas, size)
-        labels = found.labels.numpy()
-        names = [self.class_names[label] for label in labels]
-        masks = None if found.masks is None else found.masks.numpy()
-        return Prediction(found.boxes.numpy(), found.scores.numpy(), labels, names, size, masks)
+        A detector gives `Prediction`s, a classifier `ClassPrediction`s, and a segmenter
+        `PixelPrediction`s. A photo that cannot be read gives an `Unreadable`.
 
-    def _pixels(self, chances: torch.Tensor, size: Size) -> PixelPrediction:
-        mask = self.model.preprocessing.restore_classes(chances, size)
-        shares = mask.flatten().bincount(minlength=len(chances)).double() / mask.numel()
-        return PixelPrediction(
-            mask.numpy(), dict(zip(self.class_names, shares.tolist(), strict=True)), size
-        )
+        Args:
+            images: A file, folder, pattern, video, camera number or address, PIL image or
+                (H, W, 3) RGB array; or any iterable of those.
+            threshold: The score from which an object counts; by default the model's.
+            batch_size: Images or tiles that the model takes at once. A camera's frames go singly.
+            tile: The side of the tiles, in the photo's pixels; by default the model's; 0 for none.
+            threads: The model's, and those that prepare its images; 1 does all serially.
+            every: Take each so-manieth frame of a video or a camera.
+            frames: The most frames to take from each.
+        """
+        require(threads is None or threads > 0, f"`threads` is {threads}. Give 1 or more.")
+        pipeline = self.pipeline(threshold, batch_size, tile)
+        runs: Any = itertools.groupby(expand(images), lambda item: isinstance(item, Shot) or item)
+        for source, shots in runs:
+            own, count = pipeline, threads or photo_threads()
+            if source is not True:
+                shots, count = video.frames(source, every, frames), threads or VIDEO_THREADS
+                own = replace(pipeline, batch_size=1) if isinstance(source, Camera) else pipeline
+            for _, result in own(shots, count):
+                if result.error:
+                    log.warning("%s", result.error)
+                yield result
+
+    def predict(
+        self,
+        images: Any,
+        threshold: float | None = None,
+        batch_size: int = BATCH_SIZE,
+        **options: Any,
+    ) -> list[Any]:
+        """The results of `stream`, as a list. If no image at all can be read, that is raised."""
+        results = []
+        for result in self.stream(images, threshold, batch_size, **options):
+            if result.source == Camera.name and not (options.get("frames") or result.error):
+                raise UserError("A camera has no end. Use `stream`, or give `frames`.")
+            results.append(result)
+        if results and all(result.error for result in results):
+            raise UnreadableImage(results[0].error)
+        return results
+
+
+def open_model(source: Path | str, own_parts: Mapping[str, str | None] | None = None) -> Any:
+    """The model in a run folder, a model file or an exported one."""
+    path = model_path(source)
+    return ExportedModel(path) if path.suffix.lower() == ".onnx" else load_model(path, own_parts)
 
 
 def load(
@@ -146,8 +134,8 @@ def load(
     neck: str | None = None,
     head: str | None = None,
 ) -> Predictor:
-    """Open a run folder or a model file. It needs no network and runs no code from the file.
+    """Open a run folder, a model file or an .onnx file. It runs no code from the file.
 
     `backbone`, `neck` and `head` give `module:factory` for parts of your own.
     """
-    return Predictor(load_model(source, {"backbone": backbone, "neck": neck, "head": head}), device)
+    return Predictor(open_model(source, {"backbone": backbone, "neck": neck, "head": head}), device)

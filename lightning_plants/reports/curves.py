@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lightning_plants.evaluation.scoring import TITLES
+from lightning_plants.evaluation.scoring import ERRORS, TITLES
 
 _SERIES = {
     "train": ("train/", "#0072b2"),
@@ -34,7 +34,7 @@ def curves(rows: Sequence[Mapping[str, float]], best_epoch: int) -> Figure:
         axes.set(title=TITLES.get(name, name.replace("_", ": ")), xlabel="epoch")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
         axes.spines[["top", "right"]].set_visible(False)
-        if name in TITLES:
+        if name in TITLES and name not in ERRORS:
             axes.set_ylim(0, 1.02)
         if place == 1 or (len(axes.lines) > 2 and name in ("map", "acc1", "miou")):
             axes.legend(frameon=False)

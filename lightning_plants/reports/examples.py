@@ -12,8 +12,9 @@ from lightning_plants.core.masks import mask_patch
 from lightning_plants.core.samples import IGNORE, Sample
 from lightning_plants.core.structures import Detections
 from lightning_plants.datamodules.shapes import instance_map, semantic_map
+from lightning_plants.inference.drawing import tinted
 from lightning_plants.inference.predictor import Predictor
-from lightning_plants.reports.pictures import image_url, photo, tinted
+from lightning_plants.reports.pictures import image_url, photo
 
 Scorers = Mapping[str, Any]  # by split
 

@@ -9,9 +9,10 @@ import jinja2
 from lightning_plants.core.files import write_text
 from lightning_plants.evaluation.scorer import Scorer
 from lightning_plants.evaluation.scoring import titles_of
+from lightning_plants.inference.drawing import COLOURS
 from lightning_plants.reports.curves import curves
 from lightning_plants.reports.examples import EXAMPLES
-from lightning_plants.reports.pictures import COLOURS, figure_url
+from lightning_plants.reports.pictures import figure_url
 
 
 def write_report(

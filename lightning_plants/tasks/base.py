@@ -18,8 +18,9 @@ from lightning_plants.core.losses import LossTerms, divided
 from lightning_plants.core.registry import BACKBONES
 from lightning_plants.core.structures import Batch, Targets
 from lightning_plants.datamodules.module import PlantData
+from lightning_plants.datamodules.tiling import tiled
 from lightning_plants.evaluation.scorer import LossMeter, Scorer
-from lightning_plants.evaluation.scoring import SCORERS
+from lightning_plants.evaluation.scoring import ERRORS, SCORERS
 from lightning_plants.model_file import SavedModel
 from lightning_plants.models import Architecture, Model, task_of
 from lightning_plants.training import blocks
@@ -160,7 +161,7 @@ class Task(LightningModule):
     @property
     def score(self) -> float:
         """The latest validation's monitored score, signed so that more is better."""
-        return self.val_metrics[self.monitor] * (-1 if self.monitor == "loss" else 1)
+        return self.val_metrics[self.monitor] * (-1 if self.monitor in ERRORS else 1)
 
     def build(self, trainer: Trainer, data: PlantData) -> None:
         """Make the model for this data. What can be refused quickly is, before any decoding."""
@@ -176,7 +177,8 @@ class Task(LightningModule):
         freeze_first(model.encoder.backbone, self.frozen_share)
         if self._recompute:
             blocks.recompute_activations(model)
-        batch_size = min(data.batch_size, math.ceil(len(reading.usable) / trainer.world_size))
+        most = len(tiled(reading.usable, data.preprocessing.tile))
+        batch_size = min(data.batch_size, math.ceil(most / trainer.world_size))
         if any(isinstance(layer, nn.BatchNorm2d) and layer.training for layer in model.modules()):
             coarsest = max(model.encoder.size_multiple, model.encoder.feature_specs[-1].stride)
             require(

@@ -23,6 +23,6 @@ class Detector(Task):
                 "--data.group_by none ignores those in the names.",
             )
         if hasattr(model.head, "fit_to_boxes") and "head" not in self.carried:
-            train = data.dataset.subset("train")
+            train = data.examples("train")
             boxes = np.concatenate([s.boxes * data.preprocessing.scale(s.size) for s in train])
             model.head.fit_to_boxes(boxes[:, 2:] - boxes[:, :2])

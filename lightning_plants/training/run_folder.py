@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lightning_plants.core.errors import UserError
-from lightning_plants.core.files import write_text
+from lightning_plants.core.files import RESULTS_MARK, write_text
 
 if TYPE_CHECKING:
     from lightning_plants.core.samples import Sample
@@ -42,8 +42,8 @@ class RunFolder:
             raise _taken(out)
 
     @classmethod
-    def create(cls, out: Path | None, name: str) -> "RunFolder":
-        """Claim `out`, or else the first free `runs/<name>-<n>`. Two runs never get the same."""
+    def claim(cls, out: Path | None, name: str, first_file: str = RESULTS_MARK) -> Path:
+        """Make `out`, or else the first free `runs/<name>-<n>`. Two commands never get the same."""
         if out:
             cls.check_free(out)
         numbered = (Path("runs", f"{name}-{n}") for n in itertools.count(1))
@@ -52,15 +52,19 @@ class RunFolder:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 try:
                     path.mkdir(exist_ok=out is not None)
-                    os.close(os.open(path / CONFIG, os.O_CREAT | os.O_EXCL, 0o666))
+                    os.close(os.open(path / first_file, os.O_CREAT | os.O_EXCL, 0o666))
                 except FileExistsError:
                     continue
             except OSError as error:
                 raise UserError(
-                    f"The run folder {path} cannot be made ({error.strerror}). Give another --out."
+                    f"The folder {path} cannot be made ({error.strerror}). Give another --out."
                 ) from error
-            return cls(path)
+            return path
         raise _taken(path)
+
+    @classmethod
+    def create(cls, out: Path | None, name: str) -> "RunFolder":
+        return cls(cls.claim(out, name, CONFIG))
 
     def written(self) -> list[str]:
         """The files that a user will want, the main ones first."""
@@ -74,6 +78,6 @@ class RunFolder:
 
 def _taken(out: Path) -> UserError:
     return UserError(
-        f"{out} exists already, and a run never writes over anything. Give another --out, "
+        f"{out} exists already, and nothing is ever written over. Give another --out, "
         "or leave it out for a new folder under runs/."
     )

@@ -1,0 +1,50 @@
+"""Non-maximum suppression of a whole batch, in PyTorch and in an exported graph."""
+
+import torch
+from torch import Tensor
+from torchvision.ops import batched_nms
+
+from lightning_plants.core.hardware import without_autocast
+from lightning_plants.core.structures import Outputs
+
+
+def survivors(
+    boxes: Tensor, scores: Tensor, labels: Tensor, due: Tensor, iou: float
+) -> tuple[Tensor, Tensor]:
+    """Class-wise NMS, with no cap, of the (B, P, 4) boxes that are `due`. The rest are (B, P).
+
+    Returns the image and the place of each survivor: by image, and then best first.
+    """
+    if torch.compiler.is_exporting():
+        apart = labels[..., None] * (boxes.max() - boxes.min() + 1)
+        ranks = torch.where(due, scores, -torch.inf)[:, None]
+        chosen = exported_nms(boxes + apart, ranks, iou)
+        return chosen[:, 0], chosen[:, 2]
+    kept = []
+    with without_autocast(boxes.device):
+        for image, own in enumerate(due):
+            places = own.nonzero()[:, 0]
+            kept.append(
+                places[batched_nms(*(x[image, places] for x in (boxes, scores, labels)), iou)]
+            )
+    return torch.cat([torch.full_like(own, i) for i, own in enumerate(kept)]), torch.cat(kept)
+
+
+def suppress(
+    boxes: Tensor, scores: Tensor, labels: Tensor, threshold: float | Tensor, iou: float
+) -> Outputs:
+    """The survivors among the candidates that score at least `threshold`."""
+    kept = survivors(boxes, scores, labels, scores >= threshold, iou)
+    return {"images": kept[0], "boxes": boxes[kept], "scores": scores[kept], "labels": labels[kept]}
+
+
+@torch.library.custom_op("lightning_plants::exported_nms", mutates_args=())
+def exported_nms(boxes: Tensor, scores: Tensor, iou: float) -> Tensor:
+    """Stands for ONNX's NonMaxSuppression, which takes any number of images."""
+    raise NotImplementedError("It is only ever translated.")
+
+
+@exported_nms.register_fake
+def _rows_of_any_number(boxes: Tensor, scores: Tensor, iou: float) -> Tensor:
+    rows = torch.library.get_ctx().new_dynamic_size()
+    return boxes.new_empty(rows, 3, dtype=torch.int64)

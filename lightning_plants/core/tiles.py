@@ -1,0 +1,66 @@
+"""How a large photo is cut into overlapping tiles. It needs no torch."""
+
+import itertools
+import math
+from typing import NamedTuple
+
+from lightning_plants.core.errors import require
+from lightning_plants.core.images import Size
+
+Window = tuple[int, int, int, int]  # xyxy, in the photo's pixels
+
+MIN_SIDE = 32
+_OVERLAP = 0.25  # of a tile's side, at least
+
+
+class Tile(NamedTuple):
+    number: int  # row by row
+    window: Window
+    core: Window  # the part that it answers for. The cores cover the photo once.
+
+    @property
+    def size(self) -> Size:
+        return self.window[2] - self.window[0], self.window[3] - self.window[1]
+
+    @property
+    def core_in_photo(self) -> tuple[slice, slice]:
+        """Rows and columns."""
+        return slice(*self.core[1::2]), slice(*self.core[0::2])
+
+    def core_at(self, size: Size) -> tuple[slice, slice]:
+        """Its rows and columns in a copy of the tile that has this size."""
+        x1, y1, x2, y2 = (
+            round((edge - start) * scaled / own)
+            for edge, start, scaled, own in zip(
+                self.core, self.window[:2] * 2, size * 2, self.size * 2, strict=True
+            )
+        )
+        return slice(y1, y2), slice(x1, x2)
+
+
+def checked_side(side: int | None, option: str) -> int | None:
+    """A user's tile size; 0 is none."""
+    require(
+        not side or side >= MIN_SIDE,
+        f"{option} is {side}. Give a tile's side in pixels, {MIN_SIDE} or more; or 0 for none.",
+    )
+    return side or None
+
+
+def _spans(length: int, side: int) -> list[tuple[int, int, int, int]]:
+    """Along one axis: each tile's start and end, then its core's."""
+    if length <= side:
+        return [(0, length, 0, length)]
+    gaps = math.ceil((length - side) / (side * (1 - _OVERLAP)))
+    starts = [(length - side) * i // gaps for i in range(gaps + 1)]
+    seams = [0, *((a + side + b) // 2 for a, b in itertools.pairwise(starts)), length]
+    return [(start, start + side, seams[i], seams[i + 1]) for i, start in enumerate(starts)]
+
+
+def tiles_of(size: Size, side: int | None) -> list[Tile]:
+    """Tiles of one size, evenly spread. With no `side`, the photo is its one tile."""
+    columns, rows = (_spans(length, side or length) for length in size)
+    return [
+        Tile(number, (x[0], y[0], x[1], y[1]), (x[2], y[2], x[3], y[3]))
+        for number, (y, x) in enumerate(itertools.product(rows, columns))
+    ]

@@ -1,0 +1,101 @@
+"""COCO's evaluation by hotcoco, in each photo's own pixels and with no cap on objects."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import hotcoco
+import numpy as np
+
+from lightning_plants.core.images import Size
+from lightning_plants.core.masks import mask_patch, patch_runs
+from lightning_plants.core.samples import Sample
+from lightning_plants.core.structures import Detections
+from lightning_plants.datamodules.shapes import box_outline, draw_shape, encode_runs
+
+IOU_50, IOU_75 = 0, 5  # places among COCO's thresholds 0.5, 0.55, ... 0.95
+ANY_AREA = 1e12
+
+
+def evaluated(
+    samples: Sequence[Sample],
+    found: Sequence[Detections],
+    class_names: Sequence[str],
+    by_mask: bool = False,
+    bands: Sequence[tuple[float, float]] = ((0, ANY_AREA),),
+) -> Any:
+    """The evaluator, after its work on detections that are on the CPU. Images count from 0."""
+    objects = [np.column_stack([s.boxes, s.labels, np.zeros(len(s.labels))]) for s in samples]
+    for index, sample in enumerate(samples):
+        if sample.crowds is not None:
+            flagged = np.column_stack([sample.crowds, np.ones(len(sample.crowds))])
+            objects[index] = np.concatenate([objects[index], flagged])
+    labels, is_crowd = np.concatenate(objects)[:, 4:].astype(np.int64).T
+    boxes = _xywh([own[:, :4] for own in objects])
+    truth = hotcoco.COCO.from_arrays(
+        images=[{"id": i, "width": s.size[0], "height": s.size[1]} for i, s in enumerate(samples)],
+        categories=[{"id": i, "name": name} for i, name in enumerate(class_names)],
+        image_ids=np.repeat(range(len(samples)), list(map(len, objects))),
+        category_ids=labels.copy(),
+        boxes=boxes,
+        iscrowd=is_crowd.copy(),
+        area=boxes[:, 2] * boxes[:, 3],
+        segmentation=[s for sample in samples for s in _true_shapes(sample)] if by_mask else None,
+    )
+    rows = np.column_stack(
+        [
+            np.repeat(range(len(samples)), [len(one) for one in found]),
+            _xywh([one.boxes.numpy() for one in found]),
+            np.concatenate([one.scores.numpy() for one in found]),
+            np.concatenate([one.labels.numpy() for one in found]),
+        ]
+    )
+    results: Any = rows
+    if by_mask and len(rows):
+        shapes = (
+            runs for pair in zip(samples, found, strict=True) for runs in _found_shapes(*pair)
+        )
+        results = [
+            {
+                "image_id": int(row[0]),
+                "category_id": int(row[6]),
+                "score": row[5],
+                "segmentation": runs,
+            }
+            for row, runs in zip(rows.tolist(), shapes, strict=True)
+        ]
+    evaluator = hotcoco.COCOeval(truth, truth.load_res(results), "segm" if by_mask else "bbox")
+    # Whole lists: hotcoco ignores a change to one item.
+    evaluator.params.maxDets = [max(1, *map(len, found))]
+    evaluator.params.areaRng = [list(band) for band in bands]
+    evaluator.params.areaRngLbl = list(map(str, range(len(bands))))
+    evaluator.evaluate()
+    evaluator.accumulate()
+    return evaluator
+
+
+def _true_shapes(sample: Sample) -> list[Any]:
+    """As a COCO file holds them. A crowd is its box."""
+    crowds = [] if sample.crowds is None else [[box_outline(row[:4])] for row in sample.crowds]
+    return [
+        _runs_of_size(shape, sample.size)
+        if isinstance(shape, dict)
+        else [o.ravel().tolist() for o in shape]
+        for shape in (*(sample.shapes or ()), *crowds)
+    ]
+
+
+def _runs_of_size(runs: dict[str, Any], size: Size) -> dict[str, Any]:
+    """A mask that was drawn on a resized copy of its photo is scaled to the photo."""
+    return runs if tuple(runs["size"]) == size[::-1] else encode_runs(draw_shape(runs, size, size))
+
+
+def _found_shapes(sample: Sample, found: Detections) -> Iterator[dict[str, Any]]:
+    assert found.masks is not None
+    for mask, box in zip(found.masks.numpy(), found.boxes.numpy(), strict=True):
+        yield patch_runs(*mask_patch(mask, box), sample.size)
+
+
+def _xywh(boxes: list[np.ndarray]) -> np.ndarray:
+    joined = np.concatenate(boxes).astype(np.float64)
+    joined[:, 2:] -= joined[:, :2]
+    return joined

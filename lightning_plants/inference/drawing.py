@@ -1,0 +1,119 @@
+"""Results drawn on their photos."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageColor, ImageDraw, ImageFont
+
+from lightning_plants.core.images import Size, within
+from lightning_plants.inference.results import ClassPrediction, PixelPrediction, Prediction
+from lightning_plants.inference.shots import Shot
+
+COLOURS = ("#ffd400", "#ff5ecb", "#35d0ff", "#ff7a1a", "#ffffff", "#b18cff", "#ff4040", "#5cffb0")
+_CAPTIONED = 40  # more captions would hide the objects
+_SMALLEST = 512  # a picture's long side, for letters to be legible on it
+
+
+def palette() -> list[int]:
+    """For an 8-bit picture of numbers: black for 0, then the colours in turn."""
+    colours = (ImageColor.getrgb(COLOURS[i % len(COLOURS)]) for i in range(255))
+    return [0, 0, 0, *(value for colour in colours for value in colour)]
+
+
+@lru_cache(256)
+def font_file(letters: frozenset[str]) -> str:
+    """The installed font that has most of these letters; matplotlib's own if that will do."""
+    from matplotlib import font_manager
+
+    def lacking(file: str) -> int:
+        font = font_manager.get_font(file)
+        return sum(not font.get_char_index(ord(letter)) for letter in letters if letter > " ")
+
+    usual = str(font_manager.findfont("DejaVu Sans"))
+    others = (font.fname for font in font_manager.fontManager.ttflist if "Last" not in font.name)
+    return min([usual, *sorted(others)], key=lacking) if lacking(usual) else usual
+
+
+def _font(text: str, height: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(font_file(frozenset(x for x in text if not x.isascii())), height)
+
+
+def picture_of(shot: Shot, side: int) -> Image.Image:
+    """A copy to draw on, with a long side of at most `side`."""
+    image, size = shot.load(within(side))
+    side = max(min(max(size), side), min(_SMALLEST, side))
+    return image.resize(within(side)(size), Image.Resampling.BILINEAR)
+
+
+def tinted(picture: Image.Image, numbers: np.ndarray) -> Image.Image:
+    """The picture, with each pixel that has a number from 1 up in that number's colour."""
+    cycled = np.where(numbers > 0, (numbers.astype(np.int32) - 1) % len(COLOURS) + 1, 0)
+    colours = Image.fromarray(cycled.astype(np.uint8)).resize(
+        picture.size, Image.Resampling.NEAREST
+    )
+    cover = colours.point(lambda number: 130 * (number > 0))
+    colours.putpalette(palette())
+    return Image.composite(colours.convert("RGB"), picture, cover)
+
+
+def draw_boxes(
+    picture: Image.Image,
+    size: Size,
+    boxes: np.ndarray,
+    colours: Sequence[str],
+    captions: Sequence[str] = (),
+) -> None:
+    """Boxes in the pixels of a photo of `size`, the first on top."""
+    scaled, pen = boxes * np.divide(picture.size * 2, size * 2), ImageDraw.Draw(picture)
+    usual = float(np.median(scaled[:, 2:] - scaled[:, :2])) if len(boxes) else 0
+    width = max(1, round(min(max(picture.size) / 350, usual / 10)))
+    for box, colour in zip(scaled[::-1].tolist(), colours[::-1], strict=True):
+        pen.rectangle(box, outline=colour, width=width)
+    if 0 < len(captions) <= _CAPTIONED:
+        height = max(11, max(picture.size) // 55)
+        font = _font("".join(captions), height)
+        for (x, y, _, _), colour, text in zip(scaled.tolist(), colours, captions, strict=True):
+            place = min(x, picture.width - font.getlength(text)), max(y - 1.25 * height, 0)
+            pen.text(place, text, colour, font, stroke_width=1 + height // 16, stroke_fill="black")
+
+
+def draw_lines(picture: Image.Image, lines: Sequence[tuple[str, str]]) -> None:
+    """Lines of text, each with its colour, in the top left corner."""
+    height, pen = max(12, max(picture.size) // 40), ImageDraw.Draw(picture, "RGBA")
+    font = _font("".join(text for text, _ in lines), height)
+    for row, (text, colour) in enumerate(lines):
+        top, step = row * round(1.4 * height), round(1.4 * height)
+        pen.rectangle((0, top, font.getlength(text) + 0.6 * height, top + step - 1), "#000000b0")
+        pen.text((0.3 * height, top + 0.1 * height), text, colour, font)
+
+
+def colour_of(label: int) -> str:
+    return COLOURS[label % len(COLOURS)]
+
+
+def drawn(picture: Image.Image, result: Any, remark: str = "") -> Image.Image:
+    """A result on a copy of its photo at any size, with a legend."""
+    lines, picture = [], picture.copy()
+    if isinstance(result, Prediction):
+        if result.box_masks is not None:
+            picture = tinted(picture, result.instances(picture.size))
+        colours = list(map(colour_of, result.labels.tolist()))
+        captions = [f"{score:.2f}" for score in result.scores]
+        if len(result.counts) > 1:
+            captions = list(map("{} {}".format, result.names, captions))
+        draw_boxes(picture, result.size, result.boxes, colours, captions)
+        colour = dict(zip(result.names, colours, strict=True))
+        lines = [(f"{name}: {n}", colour[name]) for name, n in result.counts.most_common(8)]
+        lines = lines or [("nothing found", "white")]
+    elif isinstance(result, PixelPrediction):
+        picture, shares = tinted(picture, result.mask), list(result.shares.items())[1:]
+        lines = [(f"{name}: {x:.1%}", colour_of(i)) for i, (name, x) in enumerate(shares) if x][:8]
+    elif isinstance(result, ClassPrediction):
+        likeliest = zip(
+            result.names[:3], result.scores, (COLOURS[0], "white", "white"), strict=False
+        )
+        lines = [(f"{name} {score:.2f}", colour) for name, score, colour in likeliest]
+    draw_lines(picture, lines + [(remark, "white")] * bool(remark))
+    return picture

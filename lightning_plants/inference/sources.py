@@ -1,0 +1,128 @@
+"""From what a user names to photos, videos and cameras. It needs no torch."""
+
+import glob
+import logging
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from lightning_plants.core.errors import UserError, require
+from lightning_plants.core.images import SUFFIXES, UnreadableImage
+from lightning_plants.core.samples import describe_notes
+from lightning_plants.datamodules.folder import Folder, suffix
+from lightning_plants.inference.shots import Shot
+
+log = logging.getLogger(__name__)
+
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv")
+_CAMERA = re.compile(r"\d{1,3}|/dev/video\d+|(rtsps?|https?)://.+")
+
+
+@dataclass(frozen=True)
+class Video:
+    name: str
+    path: Path
+
+
+@dataclass(frozen=True)
+class Camera:
+    address: int | str  # which may hold a password, and so is never shown
+    name: str = "camera"
+
+
+Item = Shot | Video | Camera
+
+
+def expand(given: Any) -> Iterator[Item]:
+    """Each photo, video and camera, lazily. Files are named by their paths as given."""
+    is_stack = isinstance(given, np.ndarray) and given.ndim == 4
+    is_one = not isinstance(given, Iterable) or isinstance(given, str | bytes | np.ndarray)
+    for place, one in enumerate([given] if is_one and not is_stack else given):
+        if isinstance(one, Image.Image | np.ndarray | bytes):
+            yield Shot(str(place), one)
+        elif isinstance(one, str | os.PathLike):
+            yield from _named(os.fspath(one))
+        elif type(one) is int:
+            yield Camera(one)
+        else:
+            raise UserError(
+                f"A {type(one).__name__} is no image. Give files, folders, patterns, PIL images, "
+                "(height, width, 3) RGB arrays, or a camera's number."
+            )
+
+
+def listed(given: list[str]) -> list[Item]:
+    """A command's sources. Each file comes once, named by its path below the folder of them all."""
+    items, homes = [], []
+    for text in given:
+        path, own = _absolute(text), list(_named(text))
+        if isinstance(own[0], Shot) and own[0].image == Path(text).expanduser():
+            require(
+                os.path.lexists(path), f"{text} does not exist. Give photos, a folder or a video."
+            )
+        files = (_absolute(item.name).parent for item in own if not isinstance(item, Camera))
+        homes += [path] if path.is_dir() else set(files)
+        items += own
+    require(
+        len(items) == 1 or not any(isinstance(item, Camera) for item in items),
+        "A camera has no end, so it must be the only source.",
+    )
+    if not homes:
+        return items
+    root = Path(os.path.commonpath(homes))
+    by_name = {_absolute(item.name).relative_to(root).as_posix(): item for item in items}
+    return [replace(item, name=name) for name, item in by_name.items()]
+
+
+def _absolute(text: str) -> Path:
+    return Path(os.path.normpath(Path(text).expanduser().absolute()))
+
+
+def _file(path: Path) -> Shot | Video:
+    kind = Video if path.suffix.lower() in VIDEO_SUFFIXES else Shot
+    return kind(str(path), path)
+
+
+def _named(text: str) -> Iterator[Item]:
+    require(text != "", "A source is empty. Give photos, a folder or a video.")
+    path = Path(text).expanduser()
+    if path.is_dir():
+        yield from _in_folder(path)
+    elif _CAMERA.fullmatch(text) and not path.is_file():
+        yield Camera(int(text) if text.isdecimal() else text)
+    elif os.path.lexists(path) or not re.search(r"[*?[]", text):
+        yield _file(path)
+    else:
+        matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+        files = [match for match in matches if suffix(match.name) in {*SUFFIXES, *VIDEO_SUFFIXES}]
+        folders = [] if files else [match for match in matches if match.is_dir()]
+        require(bool(files or folders), f"No photo or video matches {text}.")
+        yield from map(_file, files)
+        for folder in folders:
+            yield from _in_folder(folder)
+
+
+def _in_folder(root: Path) -> Iterator[Item]:
+    """Its photos, or else its videos: a phone keeps a short clip beside each photo."""
+    folder = Folder(root)
+    videos, lost = folder.named(*VIDEO_SUFFIXES), folder.out_of_reach
+    lost = {
+        name: why for name, why in lost.items() if suffix(name) not in (".txt", ".xml", ".json")
+    }
+    require(
+        bool(folder.images or videos or lost),
+        f"{root} holds no photos ({', '.join(sorted(SUFFIXES))}) or videos.",
+    )
+    folder.note_other_pictures()
+    for name in videos if folder.images else ():
+        folder.warn("Videos among photos were passed over; name them to have them read", name)
+    for line in describe_notes(folder.notes, 3):
+        log.warning("Note: %s", line)
+    yield from (_file(root / name) for name in folder.images or videos)
+    yield from (Shot(str(root / name), UnreadableImage(why)) for name, why in lost.items())

@@ -1,0 +1,120 @@
+"""Frames of videos and cameras, through mmcv-lite and its OpenCV, which nothing else imports."""
+
+import itertools
+import os
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from lightning_plants.core.errors import UserError, first_line, require
+from lightning_plants.core.images import UnreadableImage
+from lightning_plants.inference.shots import Shot
+from lightning_plants.inference.sources import Camera, Video
+
+REPAIR = (
+    "pip install mmcv-lite && pip uninstall -y opencv-python && "
+    "pip install --force-reinstall --no-deps opencv-python-headless"
+)
+_USUAL_RATE = 25.0  # where a source states none
+_SETTLING_FRAMES = 10  # a camera that has just been opened is still finding its exposure
+
+
+def libraries() -> tuple[Any, Any]:
+    """mmcv and OpenCV."""
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # our messages name the cause
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    try:
+        import cv2
+        import mmcv
+    except ImportError as error:
+        raise UserError(
+            f"Video needs mmcv-lite, which cannot be imported ({first_line(error)}). "
+            f"On a machine without a screen, run: {REPAIR}"
+        ) from error
+    return mmcv, cv2
+
+
+def frames(source: Video | Camera, every: int = 1, most: int | None = None) -> Iterator[Shot]:
+    """Each `every`-th frame, upright. A source that breaks off ends with an unreadable one."""
+    require(every > 0, f"`every` is {every}. Give 1 or more.")
+    require(most is None or most > 0, f"`frames` is {most}. Give 1 or more.")
+    shots = _of_video(source, every) if isinstance(source, Video) else _of_camera(source, every)
+    with closing(shots):
+        yield from itertools.islice(shots, most)
+
+
+def _of_video(video: Video, every: int) -> Any:
+    (mmcv, cv2), number, seconds = libraries(), 0, 0.0
+    reader = mmcv.VideoReader(str(video.path.absolute())) if video.path.is_file() else None
+    if reader is not None:
+        reader.vcap.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        rate = reader.fps if reader.fps > 0 else _USUAL_RATE
+        try:
+            # The reader's own `read` decodes frames that are skipped, and seeks on a varying rate.
+            while reader.vcap.grab():
+                seconds = reader.vcap.get(cv2.CAP_PROP_POS_MSEC) / 1000
+                if number % every == 0:
+                    rgb = mmcv.bgr2rgb(reader.vcap.retrieve()[1])
+                    yield Shot(video.name, rgb, number, round(seconds, 3), rate=rate / every)
+                number += 1
+        finally:
+            reader.vcap.release()
+    if reader is None or not number:
+        cause = "it is damaged, or not a video" if reader is not None else "it does not exist"
+        yield Shot(video.name, UnreadableImage(f"{video.path}: cannot be read ({cause})."))
+    # Some containers only estimate the count, from the length of their longest track.
+    elif max(number, seconds * rate) < 0.97 * reader.frame_cnt - 3:
+        cause = f"{video.path}: breaks off after {number} of its {reader.frame_cnt} frames."
+        yield Shot(video.name, UnreadableImage(f"{cause} Copy it again."), number)
+
+
+def _of_camera(camera: Camera, every: int) -> Any:
+    (mmcv, cv2), started = libraries(), time.monotonic()
+    capture = cv2.VideoCapture(camera.address)  # mmcv's reader takes files alone
+    try:
+        capture.set(cv2.CAP_PROP_BUFFERSIZE, 1)
+        rate = max(capture.get(cv2.CAP_PROP_FPS), 0) or _USUAL_RATE
+        for number in itertools.count():
+            works, bgr = capture.read()
+            if not works:
+                cause = "has stopped sending" if number else "cannot be opened"
+                error = UnreadableImage(f"The camera {cause}. Check its number or address.")
+                yield Shot(camera.name, error, number)
+                return
+            if number % every == 0:
+                now = datetime.now().astimezone().isoformat(timespec="milliseconds")
+                seconds = round(time.monotonic() - started, 3)
+                yield Shot(camera.name, mmcv.bgr2rgb(bgr), number, seconds, now, rate / every)
+    finally:
+        capture.release()
+
+
+def still(camera: Camera) -> Image.Image:
+    """One fresh picture. The camera is opened for it, so that none comes from a buffer."""
+    *_, last = frames(camera, most=_SETTLING_FRAMES)
+    return last.load()[0]
+
+
+class VideoWriter:
+    """An MP4 file, at the size of its first picture."""
+
+    def __init__(self, path: Path, rate: float, size: tuple[int, int]) -> None:
+        self._mmcv, cv2 = libraries()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.size, code = (size[0] + size[0] % 2, size[1] + size[1] % 2), cv2.VideoWriter_fourcc
+        self._writer = cv2.VideoWriter(
+            str(path.absolute()), code(*"mp4v"), round(rate, 2), self.size
+        )
+        require(self._writer.isOpened(), f"{path} cannot be written. Give another --out.")
+
+    def add(self, picture: Image.Image) -> None:
+        self._writer.write(self._mmcv.rgb2bgr(np.asarray(picture.resize(self.size))))
+
+    def close(self) -> None:
+        self._writer.release()
