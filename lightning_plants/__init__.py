@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lightning_plants.datamodules.module import PlantData as PlantData
     from lightning_plants.datamodules.named_sets import NamedData as NamedData
     from lightning_plants.datamodules.reading import read_dataset as read_dataset
+    from lightning_plants.inference.cascade import Cascade as Cascade
     from lightning_plants.inference.predictor import load as load
     from lightning_plants.model_file import save_model as save_model
     from lightning_plants.models import create_backbone as create_backbone
@@ -29,6 +30,7 @@ __version__ = "0.2.0"
 
 # Imported on first use, so that `lightning --help` does not wait for torch.
 _HOMES = {
+    "Cascade": "inference.cascade",
     "Classifier": "tasks",
     "Detections": "core.structures",
     "Detector": "tasks",

@@ -13,6 +13,8 @@ from lightning_plants.core.errors import UserError
 from lightning_plants.core.files import cache_folder, write_text
 from lightning_plants.core.samples import PRETRAIN, SPLITS
 from lightning_plants.core.threads import map_ahead
+from lightning_plants.datamodules.formats import writing
+from lightning_plants.datamodules.formats.records import Thing
 from lightning_plants.datamodules.shapes import encode_runs
 from lightning_plants.datamodules.synthetic.scenes import CLASS_NAMES, Scene, draw_scene
 from lightning_plants.datamodules.synthetic.walls import draw_wall
@@ -20,7 +22,7 @@ from lightning_plants.datamodules.synthetic.walls import draw_wall
 Subject = Literal["plants", "wall"]
 
 HELD_OUT_SCENES = 120  # for validation, and as many again for the test
-_VERSION = 1  # raise it when the generator draws other scenes
+_VERSION = 2  # raise it when the generator draws other scenes
 
 
 def write_labels(scene: Scene, path: Path) -> None:
@@ -66,19 +68,19 @@ def _outlines(folder: Path, seed: tuple[int, int]) -> tuple[dict[str, Any], list
 
 
 def _wall(folder: Path, seed: tuple[int, int]) -> None:
-    """Every third frame is blurred. The others have LabelMe's outline and LabelImg's boxes."""
+    """Every third frame is blurred. All have LabelImg's boxes, the clear ones LabelMe's outline."""
     blurred = seed[1] % 3 == 2
     wall = draw_wall(seed, blurred=blurred)
     path = _save(wall.image, folder / ("blurry" if blurred else "clear"), seed)
+    dry = [Thing("dry", box) for box in wall.dry_boxes.tolist()]
+    path.with_suffix(".xml").write_text(
+        writing.xml_text(writing.voc_document(path.name, wall.image.size, dry))
+    )
     if not blurred:
-        shape = {"label": "greenery", "shape_type": "polygon", "points": wall.greenery.tolist()}
-        path.with_suffix(".json").write_text(json.dumps({"shapes": [shape]}))
-        box = "<xmin>{:.1f}</xmin><ymin>{:.1f}</ymin><xmax>{:.1f}</xmax><ymax>{:.1f}</ymax>"
-        objects = (
-            f"<object><name>dry</name><bndbox>{box.format(*b)}</bndbox></object>"
-            for b in wall.dry_boxes
+        outline = [Thing.outlined("greenery", [wall.greenery])]
+        path.with_suffix(".json").write_text(
+            json.dumps(writing.labelme_document(path.name, wall.image.size, outline))
         )
-        path.with_suffix(".xml").write_text(f"<annotation>{''.join(objects)}</annotation>")
 
 
 _WRITERS: dict[str | None, Callable[[Path, tuple[int, int]], Any]] = {

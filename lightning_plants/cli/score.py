@@ -29,10 +29,7 @@ def _score(command: str, split: str, args: list[str]) -> None:
     from lightning_plants.cli import summary
     from lightning_plants.cli.scored_images import RunData, images_to_score
     from lightning_plants.core.hardware import default_device, keep_freed_memory
-    from lightning_plants.datamodules.loader import BatchLoader
-    from lightning_plants.datamodules.pixels import Pixels
-    from lightning_plants.datamodules.tiling import tiled
-    from lightning_plants.evaluation.scoring import score_model
+    from lightning_plants.evaluation.scoring import score_samples
     from lightning_plants.inference.predictor import open_model
     from lightning_plants.model_file import model_path
 
@@ -42,15 +39,7 @@ def _score(command: str, split: str, args: list[str]) -> None:
     options = given_data_options(vars(given))
     batch_size = batch_size or run.settings.get("batch_size", 8)  # losses are means within a batch
     samples = images_to_score(run, given.root, options, split, model)
-    pixels = Pixels(samples, model.preprocessing).to(default_device())
-    loader = BatchLoader(
-        tiled(samples, model.preprocessing.tile),
-        pixels,
-        batch_size,
-        model.task,
-        num_classes=len(model.class_names),
-    )
-    metrics = score_model(model, loader).metrics()
+    metrics = score_samples(model, samples, default_device(), batch_size).metrics()
     if given.json:
         print(json.dumps(metrics))
         return

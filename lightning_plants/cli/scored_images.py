@@ -53,7 +53,12 @@ class RunData(NamedTuple):
 
 
 def images_to_score(
-    run: RunData, root: str | None, options: dict[str, Any], split: str, model: Model
+    run: RunData,
+    root: str | None,
+    options: dict[str, Any],
+    split: str,
+    model: Model,
+    notes: bool = True,
 ) -> list[Sample]:
     """The run's own split if these are its images; else the folder's split; else all of them."""
     settings, saved = run.settings, run.split
@@ -63,7 +68,7 @@ def images_to_score(
         f"There is no {CONFIG} beside the model to say which data to use. Give --data.root.",
     )
     is_own = root is None or str(Path(root).expanduser().absolute()) == own_root
-    if not (root or own_root):
+    if notes and not (root or own_root):
         print(summary.SAMPLE_NOTICE, file=sys.stderr)
     folder = (
         root
@@ -101,13 +106,14 @@ def images_to_score(
         f"{folder} has no {split} split with labels. Give a folder of labelled images "
         "with --data.root; one with no splits is scored whole.",
     )
-    summary.print_notes(reading.dataset)
+    if notes:
+        summary.print_notes(reading.dataset)
     if model.class_names:
-        _renumber(samples, reading.dataset.class_names, model.class_names)
+        renumber(samples, reading.dataset.class_names, model.class_names)
     return samples
 
 
-def _renumber(samples: Sequence[Sample], theirs: Sequence[str], ours: Sequence[str]) -> None:
+def renumber(samples: Sequence[Sample], theirs: Sequence[str], ours: Sequence[str]) -> None:
     """Match classes by name, or by number where either side has only numbers for names."""
     by_number = any(list(names) == list(map(str, range(len(names)))) for names in (theirs, ours))
     place = {name: index for index, name in enumerate(ours)}

@@ -17,6 +17,18 @@ def _as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _is_formula(cell) else cell
 
 
+def shown(cell: object) -> str:
+    """A cell for people to read: shares to three places, and millions and billions by letter."""
+    if cell is None:
+        return "-"
+    if isinstance(cell, int | float):
+        for size, letter in ((1e9, "G"), (1e6, "M")):
+            if abs(cell) >= size:
+                return f"{cell / size:.2f} {letter}"
+        return f"{cell:,}" if isinstance(cell, int) else f"{cell:.{3 if abs(cell) < 10 else 1}f}"
+    return str(cell)
+
+
 def as_written(cell: str) -> str:
     """A cell's text, without the quote that kept it text."""
     return cell.removeprefix("'") if _is_formula(cell) else cell

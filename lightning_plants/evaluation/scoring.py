@@ -1,10 +1,14 @@
 """Scoring a model on one split: each epoch, at the end of a run, and on request."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
+from lightning_plants.core.samples import Sample
 from lightning_plants.datamodules.loader import BatchLoader
+from lightning_plants.datamodules.pixels import Pixels
+from lightning_plants.datamodules.tiling import tiled
 from lightning_plants.evaluation.classification import ClassScorer
 from lightning_plants.evaluation.detection import DetectionScorer, InstanceScorer
 from lightning_plants.evaluation.reconstruction import ReconstructionScorer
@@ -53,3 +57,14 @@ def score_model(model: Model, loader: BatchLoader) -> Scorer[Any]:
             scorer.add(batch)
     scorer.finish()
     return scorer
+
+
+def score_samples(
+    model: Model, samples: Sequence[Sample], device: torch.device, batch_size: int = 8
+) -> Scorer[Any]:
+    """Likewise for photos that are in no cache."""
+    pixels = Pixels(samples, model.preprocessing).to(device)
+    shown, classes = tiled(samples, model.preprocessing.tile), len(model.class_names)
+    return score_model(
+        model, BatchLoader(shown, pixels, batch_size, model.task, num_classes=classes)
+    )

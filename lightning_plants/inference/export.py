@@ -72,8 +72,7 @@ def _translations() -> dict[Any, Any]:
     }
 
 
-def to_onnx(model: Model) -> Any:
-    """The graph, with the model file's description as its metadata."""
+def check_exportable(model: Model) -> None:
     if model.task == "pretrain":
         model.predict(torch.empty(0))  # which says why it cannot
     require(
@@ -85,6 +84,10 @@ def to_onnx(model: Model) -> Any:
         sum(tensor.nbytes for tensor in model.state_dict().values()) < 0.98 * _MOST_BYTES,
         "The model is larger than the 2 GB that one ONNX file holds.",
     )
+
+
+def to_onnx(model: Model) -> Any:
+    """The graph, with the model file's description as its metadata."""
     onnx, translations = export_library("onnx"), _translations()
     plain = copy.deepcopy(model).to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     graph, side = _Graph(plain.requires_grad_(False)).eval(), model.preprocessing.canvas_size

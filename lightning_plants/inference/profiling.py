@@ -41,6 +41,15 @@ def count_macs(model: Model, images: torch.Tensor) -> int:
     return counter.get_total_flops() // 2
 
 
+def size_of(model: Any) -> dict[str, int]:
+    """Its `parameters`, and the `macs` of one blank canvas. An exported model does not tell."""
+    if not isinstance(model, Model):
+        return {}
+    side, parameters = model.preprocessing.image_size, list(model.parameters())
+    blank = torch.zeros(1, 3, side, side, device=parameters[0].device)
+    return {"parameters": sum(p.numel() for p in parameters), "macs": count_macs(model, blank)}
+
+
 def edge_estimate(macs: int, reference_fps: float, reference_gmacs: float) -> float:
     """The frame rate on a device, from that of a reference model on it and the ratio of their work.
 

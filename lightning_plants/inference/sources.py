@@ -66,8 +66,8 @@ def listed(given: list[str]) -> list[Item]:
             require(
                 os.path.lexists(path), f"{text} does not exist. Give photos, a folder or a video."
             )
-        files = (_absolute(item.name).parent for item in own if not isinstance(item, Camera))
-        homes += [path] if path.is_dir() else set(files)
+        if not isinstance(own[0], Camera):  # a pattern's is the folder above its first wildcard
+            homes.append(next(home for home in (path, *path.parents) if home.is_dir()))
         items += own
     require(
         len(items) == 1 or not any(isinstance(item, Camera) for item in items),

@@ -1,0 +1,142 @@
+"""One `lightning deficit`: over frames that exist, or watching a camera."""
+
+import argparse
+import contextlib
+import gc
+import hashlib
+import itertools
+import json
+import statistics
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from lightning_plants.cli import options
+from lightning_plants.cli.deficit_labels import read_truths, report_ablation
+from lightning_plants.core.errors import UserError, require, some
+from lightning_plants.core.files import RESULTS_MARK, atomic
+from lightning_plants.core.threads import with_progress
+from lightning_plants.inference import video
+from lightning_plants.inference.cascade import STAGES, UNREADABLE, Cascade, Finding
+from lightning_plants.inference.predictor import load
+from lightning_plants.inference.result_files import Stems
+from lightning_plants.inference.shots import Shot
+from lightning_plants.inference.sources import Camera, Item
+from lightning_plants.inference.watch import Clock, Schedule, watch
+from lightning_plants.model_file import model_path
+from lightning_plants.reports.deficit import Records, describe, overlay, write_plot
+from lightning_plants.training.run_folder import RunFolder
+
+RECORDS, PLOT = "records.csv", "deficit.png"
+
+
+def run(given: argparse.Namespace, items: list[Item]) -> int:
+    stages = [getattr(given, name) and load(getattr(given, name), given.device) for name in STAGES]
+    cascade = Cascade(*stages, given.least_greenery, given.threshold, given.blurry)  # type: ignore[call-arg]
+    camera = items[0] if isinstance(items[0], Camera) else None
+    if not all(isinstance(item, Shot) for item in items):
+        video.libraries()
+    if camera and not (given.out / RECORDS).exists():
+        video.still(camera)  # a wrong number should not show only when the hours begin
+    _claim(given, cascade, camera)
+    gc.enable()
+    try:
+        with FileLock(given.out / ".lock", timeout=0):
+            records = Records(given.out / RECORDS)
+            if camera:
+                return _watch(given, cascade, camera, records)
+            return _go_through(given, cascade, items, records)
+    except Timeout as error:
+        raise UserError(
+            f"Another command is writing to {given.out}. Give another --out."
+        ) from error
+
+
+def _claim(given: argparse.Namespace, cascade: Cascade, camera: Camera | None) -> None:
+    """A new folder, or one whose records these would rightly continue."""
+    settings: dict[str, Any] = {
+        "sources": "camera"
+        if camera
+        else [str(Path(own).expanduser().resolve()) for own in given.sources],
+        **{name: getattr(given, name) for name in ("threshold", "least_greenery", "blurry")},
+        **dict.fromkeys(STAGES),
+    }
+    for name in cascade.stages:
+        with model_path(getattr(given, name)).open("rb") as file:
+            settings[name] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    earlier = {}
+    with contextlib.suppress(OSError, ValueError):
+        earlier = json.loads((given.out / RESULTS_MARK).read_bytes())
+    if earlier.get("command") != "deficit":
+        options.mark_results(RunFolder.claim(given.out, "deficit"), "deficit", **settings)
+        return
+    changed = [name for name, value in settings.items() if earlier.get(name) != value]
+    require(
+        not changed,
+        f"The records in {given.out} were made otherwise ({some(changed)}). Give the same to add "
+        "to them, or another --out.",
+    )
+
+
+def _save(picture: Any, path: Path) -> None:
+    with atomic(path) as partial:
+        picture.save(partial, "JPEG", quality=92)
+
+
+def _watch(given: argparse.Namespace, cascade: Cascade, camera: Camera, records: Records) -> int:
+    schedule, clock = Schedule(given.interval, *given.hours, given.wait, given.retries), Clock()  # type: ignore[call-arg]
+    first = (
+        "now" if schedule.is_open(clock.now()) else f"at {schedule.next_after(clock.now()):%H:%M}"
+    )
+    print(f"Watching, from {first}, every {given.interval:g} minutes. Ctrl-C ends it.", flush=True)
+    status = ""
+    with contextlib.suppress(KeyboardInterrupt):
+        for shot, finding, attempt in watch(
+            cascade, lambda: video.still(camera), schedule, clock, given.rounds
+        ):
+            records.add(shot, finding, attempt)
+            if finding.picture:
+                _save(finding.picture, given.out / "frames" / shot.name)
+                _save(overlay(finding), given.out / "overlays" / shot.name)
+            write_plot(records.rows, given.out / PLOT)
+            print(shot.time, finding.error or ", ".join(describe(finding)), flush=True)
+            status = finding.status
+    return options.UNREADABLE if status == UNREADABLE else 0
+
+
+def _go_through(
+    given: argparse.Namespace, cascade: Cascade, items: list[Item], records: Records
+) -> int:
+    photos = [item for item in items if isinstance(item, Shot)]
+    truths = read_truths(given, photos, cascade) if photos else {}
+    done = {(row["image"], row["frame"]) for row in records.rows if row["status"] != UNREADABLE}
+    stems = Stems()
+    stem_of = {photo.name: stems(photo) for photo in photos}
+    frames = (video.frames(item, given.every) for item in items if not isinstance(item, Shot))
+    shots: Iterator[Shot] = itertools.chain(photos, *frames)
+    shots = (s for s in shots if (s.name, "" if s.frame is None else str(s.frame)) not in done)
+    total = sum((s.name, "") not in done for s in photos) if len(photos) == len(items) else None
+    statuses: Counter[str] = Counter()
+    finding: Finding
+    for shot, finding in with_progress(cascade.stream(shots), "Frames", total):
+        if finding.picture:
+            truth = truths[shot.name].boxes if shot.name in truths else None
+            stem = stem_of.get(shot.name) or stems(shot)
+            _save(overlay(finding, truth), given.out / "overlays" / f"{stem}.jpg")
+        else:
+            print(f"Unreadable: {finding.error}", file=sys.stderr)
+        records.add(shot, finding)
+        statuses[finding.status] += 1
+    write_plot(records.rows, given.out / PLOT)
+    counts = some(f"{count} {status.replace('_', ' ')}" for status, count in statuses.most_common())
+    print(f"Frames: {counts or 'no new ones'}" + f"; {len(done)} were recorded before" * bool(done))
+    if ratios := [float(row["deficit_ratio"]) for row in records.rows if row["deficit_ratio"]]:
+        print(f"Deficit ratio: mean {statistics.fmean(ratios):.3f}, highest {max(ratios):.3f}")
+    if truths:
+        report_ablation(cascade, truths, given.out)
+    print(f"Written to {given.out}: {RECORDS}, {PLOT}, overlays/")
+    return options.UNREADABLE if statuses[UNREADABLE] else 0

@@ -1,0 +1,18 @@
+"""Tables for the terminal."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.table import Table
+
+from lightning_plants.core.tables import shown
+
+
+def print_table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """No cell is ever cut short; a wide table wraps as the terminal sees fit."""
+    table = Table(box=None, pad_edge=False)
+    for place, title in enumerate(titles):
+        table.add_column(title, justify="right" if place else "left")
+    for row in rows:
+        table.add_row(*map(shown, row))
+    Console(markup=False, emoji=False, highlight=False, width=10_000).print(table)
