@@ -13,6 +13,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from importlib.metadata import version
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +23,10 @@ import yaml
 from PIL import Image
 
 from lightning_plants.core.hardware import default_device, has_bf16
+from lightning_plants.core.samples import Dataset
 from lightning_plants.core.threads import cores
+from lightning_plants.datamodules.formats.records import Thing
+from lightning_plants.datamodules.formats.writing import yolo_line
 from lightning_plants.datamodules.synthetic.sample import write_labels
 from lightning_plants.datamodules.synthetic.scenes import CLASS_NAMES, draw_scene
 
@@ -108,30 +112,30 @@ def train_ours(root: Path, size: int, batch: int, epochs: int) -> list[dict[str,
     ).epochs
 
 
-def train_peer(root: Path, size: int, batch: int, epochs: int, **options: Any) -> dict[str, Any]:
-    """Ultralytics' `epochs`, likewise, and its `macs`. It gets a copy, as it writes to it."""
-    with tempfile.TemporaryDirectory() as name:
-        copy = shutil.copytree(root, Path(name, "data"))
-        description = yaml.safe_load((copy / "data.yaml").read_text()) | {"path": str(copy)}
-        (copy / "data.yaml").write_text(yaml.safe_dump(description))
-        options |= {
-            "data": str(copy / "data.yaml"),
-            "imgsz": size,
-            "batch": batch,
-            "epochs": epochs,
-        }
-        result = Path(name, "result.json")
-        _run("-m", "benchmarks.peer", str(result), str(time.time()), json.dumps(options))
-        return json.loads(result.read_text())
+def run_peer(job: str, home: Path, **options: Any) -> dict[str, Any]:
+    """One of `benchmarks.peer`'s jobs, with its files in `home`."""
+    home.mkdir(parents=True, exist_ok=True)
+    _run("-m", "benchmarks.peer", job, str(home), str(time.time()), json.dumps(options))
+    return json.loads((home / f"{job}.json").read_text())
 
 
-def count_macs(model: torch.nn.Module, size: int) -> int:
-    """Multiply-accumulates of one image's forward pass."""
-    from torch.utils.flop_counter import FlopCounterMode
-
-    with FlopCounterMode(display=False) as counter, torch.no_grad():
-        model(torch.zeros(1, 3, size, size, device=next(model.parameters()).device))
-    return counter.get_total_flops() // 2
+def train_peer(
+    dataset: Dataset, home: Path, model: str = "yolov5s.yaml", scored: bool = False, **options: Any
+) -> dict[str, Any]:
+    """Ultralytics gets a copy of our split as YOLO labels, with each photo named by its place."""
+    for split in ("train", "val"):
+        for kind in ("images", "labels"):
+            (home / "data" / kind / split).mkdir(parents=True)
+        for place, sample in enumerate(dataset.subset(split)):
+            shutil.copy(sample.path, home / f"data/images/{split}/{place}{sample.path.suffix}")
+            things = (Thing("_", box) for box in sample.boxes.tolist())
+            lines = map(yolo_line, things, sample.labels.tolist(), repeat(sample.size))
+            (home / f"data/labels/{split}/{place}.txt").write_text("\n".join(lines))
+    folders = {"path": str(home / "data"), "train": "images/train", "val": "images/val"}
+    (data := home / "data/data.yaml").write_text(
+        yaml.safe_dump(folders | {"names": dataset.class_names})
+    )
+    return run_peer("train", home, model=model, scored=scored, data=str(data), **options)
 
 
 def _write_scene(root: Path, size: tuple[int, int], split: str, index: int) -> None:

@@ -61,7 +61,7 @@ def note_small_objects(dataset: Dataset, image_size: int, side: int | None) -> N
         return
     widths = np.concatenate([np.sqrt(_sides(sample.boxes).prod(1)) for sample in samples])
     spans = np.repeat([max(s.size) for s in samples], [len(s.boxes) for s in samples])
-    spans = spans.clip(max=side)
+    spans = spans.clip(max=side) if side else spans
     if (seen := np.median(widths * image_size / spans)) >= _TOO_SMALL:
         return
     advised = max(1, round(np.median(widths) * image_size / _ADVISED / MIN_SIDE)) * MIN_SIDE

@@ -1,6 +1,8 @@
 """Small builders that many tests share."""
 
+import csv
 import itertools
+import re
 import socket
 import subprocess
 import sys
@@ -133,6 +135,17 @@ def class_folders(root, each, names=("fern", "moss", "rush"), first_seed=0):
     for seed, (name, index) in enumerate(itertools.product(names, range(each)), first_seed):
         write(root / name / f"plant{index // 3}_{'abc'[index % 3]}.jpg", noise(seed))
     return root
+
+
+def table(path):
+    with Path(path).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def blocks(page, language):
+    """A page's code blocks."""
+    text = (REPO / page).read_text(encoding="utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 def free_port():

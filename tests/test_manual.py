@@ -7,13 +7,8 @@ from pathlib import Path
 import pytest
 
 import lightning_plants as lp
-from helpers import QUICK, REPO, noise, write, yolo_folder
+from helpers import QUICK, blocks, noise, write, yolo_folder
 from lightning_plants.datamodules.synthetic.scenes import draw_scene
-
-
-def blocks(page, language):
-    text = (REPO / page).read_text(encoding="utf-8")
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 def commands(page):

@@ -90,9 +90,8 @@ def report_ablation(cascade: Cascade, truths: dict[str, Truth], out: Path) -> No
     ablation = Ablation(cascade, with_progress(truths.values(), "Scoring", len(truths)))
     scores, rows = ablation.stage_scores(), ablation.rows()
     if rows:
-        print(
-            f"\nOn {rows[0]['frames']} labelled frames. Among all, a rejected frame's dry plants count as missed."
-        )
+        print(f"\nOn {rows[0]['frames']} labelled frames.", end=" ")
+        print("Among all, a rejected frame's dry plants count as missed.")
         print_table(list(_TITLES.values()), [[row[key] for key in _TITLES] for row in rows])
     for name, value in scores.items():
         print(f"{name.replace('_', ' ').capitalize().replace('iou', 'IoU')}: {value:.3f}")

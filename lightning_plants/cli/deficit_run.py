@@ -35,8 +35,12 @@ RECORDS, PLOT = "records.csv", "deficit.png"
 
 
 def run(given: argparse.Namespace, items: list[Item]) -> int:
-    stages = [getattr(given, name) and load(getattr(given, name), given.device) for name in STAGES]
-    cascade = Cascade(*stages, given.least_greenery, given.threshold, given.blurry)  # type: ignore[call-arg]
+    gate, segmenter, detector = (
+        getattr(given, name) and load(getattr(given, name), given.device) for name in STAGES
+    )
+    cascade = Cascade(
+        gate, segmenter, detector, given.least_greenery, given.threshold, given.blurry
+    )
     camera = items[0] if isinstance(items[0], Camera) else None
     if not all(isinstance(item, Shot) for item in items):
         video.libraries()
@@ -88,7 +92,8 @@ def _save(picture: Any, path: Path) -> None:
 
 
 def _watch(given: argparse.Namespace, cascade: Cascade, camera: Camera, records: Records) -> int:
-    schedule, clock = Schedule(given.interval, *given.hours, given.wait, given.retries), Clock()  # type: ignore[call-arg]
+    (start, end), clock = given.hours, Clock()
+    schedule = Schedule(given.interval, start, end, given.wait, given.retries)
     first = (
         "now" if schedule.is_open(clock.now()) else f"at {schedule.next_after(clock.now()):%H:%M}"
     )

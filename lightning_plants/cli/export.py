@@ -63,9 +63,8 @@ def _export(given: argparse.Namespace, source: Path, out: Path) -> None:
             f"The exported model does not give the original's results: {fault}. "
             "No file was written. Try another backbone, or a newer onnxruntime.",
         )
-        print(
-            f"It gives the PyTorch model's results on {len(photos)} {'validation' if val else 'synthetic'} photos."
-        )
+        kind = "validation" if val else "synthetic"
+        print(f"It gives the PyTorch model's results on {len(photos)} {kind} photos.")
         if given.int8:
             _quantise(proto, partial, exported, train, val, given.max_loss)
     print(f"Written to {out} ({out.stat().st_size / 1e6:.1f} MB)")

@@ -168,7 +168,8 @@ class PredictionRun:
         found = some(f"{count} {name}" for name, count in self.totals.most_common())
         if self.task in ("detect", "segment"):
             found = f"{found or 'nothing'} at a score of {self.pipeline.threshold:g} or more"
-        pace = f"{self.done} image{'s' * (self.done != 1)} in {seconds:.1f} s, {self.done / seconds:.1f} a second"
+        images = f"{self.done} image{'s' * (self.done != 1)}"
+        pace = f"{images} in {seconds:.1f} s, {self.done / seconds:.1f} a second"
         print(f"{pace}: {found}" if found else pace)
         for name, own in self.paces.items():
             print(f"{name}: {own}")

@@ -60,7 +60,7 @@ class Ablation:
         cascade = self.cascade
         blur = self._timed("gate", cascade.blur, picture)
         greenery = self._timed("segmenter", cascade.greenery, picture)
-        true_greenery = truth.outline and semantic_map(truth.outline, picture.size) > 0
+        true_greenery = semantic_map(truth.outline, picture.size) > 0 if truth.outline else None
         if blur is not None and truth.is_blurry is not None:
             self.gate_hits.append((cascade.status(blur, None) != OK) == truth.is_blurry)
         if greenery is not None and true_greenery is not None:

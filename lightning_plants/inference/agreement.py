@@ -10,10 +10,8 @@ from lightning_plants.core.boxes import paired_iou
 from lightning_plants.inference.predictor import Predictor
 from lightning_plants.inference.results import Prediction
 
-_CHANCE, _PIXELS = (
-    2e-3,
-    2e-3,
-)  # by which a probability, and the share of a mask's pixels, may differ
+_CHANCE = 2e-3  # by which a probability may differ
+_PIXELS = 2e-3  # the share of a mask that may
 _SAME_IOU, _BEST = 0.98, 100
 _MOST = 0.95  # of the objects must agree: rounding can tip NMS, and move a RoIPool's edge
 

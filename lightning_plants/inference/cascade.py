@@ -95,7 +95,8 @@ class Cascade:
             self.blurry = {blurry} if blurry else set(named)
             require(
                 0 < len(self.blurry) < len(gate.class_names),
-                f"The gate's classes are {some(gate.class_names)}. Name the one to reject with --blurry.",
+                f"The gate's classes are {some(gate.class_names)}. "
+                "Name the one to reject with --blurry.",
             )
 
     def _needed(self, size: Size) -> Size:

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +21,7 @@ class Pace:
         self.figures: dict[str, Any] = {"frames": 0, "threads": threads}
         self.fps = 0.0  # of the present phase, so far
 
-    def __call__(self, shots: Iterator[Shot]) -> Iterator[tuple[Shot, Any]]:
+    def __call__(self, shots: Iterator[Shot]) -> Generator[tuple[Shot, Any], None, None]:
         size = self.pipeline.batch_size
         some = 2 if self.pipeline.preprocessing.tile else -(-_SERIAL_FRAMES // size) * size
         rest = "pipelined_fps" if self.threads > 1 else "serial_fps"

@@ -66,20 +66,8 @@ def tables(out: Path, task: str, class_names: Sequence[str], has_frames: bool) -
         by_image([(*lead, *titles, *Capture._fields, "width", "height", "error")])
         if has_objects := task in ("detect", "segment"):
             by_object = files.enter_context(open_csv(out / OBJECTS))
-            by_object(
-                [
-                    (
-                        *lead,
-                        "class",
-                        "score",
-                        "x1",
-                        "y1",
-                        "x2",
-                        "y2",
-                        *["pixels"] * (task == "segment"),
-                    )
-                ]
-            )
+            extent = "x1", "y1", "x2", "y2", *["pixels"] * (task == "segment")
+            by_object([(*lead, "class", "score", *extent)])
 
         def add(shot: Shot, result: Any) -> None:
             start = (shot.name, shot.frame, shot.seconds)[:width]

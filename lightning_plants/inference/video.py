@@ -3,7 +3,7 @@
 import itertools
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -40,7 +40,9 @@ def libraries() -> tuple[Any, Any]:
     return mmcv, cv2
 
 
-def frames(source: Video | Camera, every: int = 1, most: int | None = None) -> Iterator[Shot]:
+def frames(
+    source: Video | Camera, every: int = 1, most: int | None = None
+) -> Generator[Shot, None, None]:
     """Each `every`-th frame, upright. A source that breaks off ends with an unreadable one."""
     require(every > 0, f"`every` is {every}. Give 1 or more.")
     require(most is None or most > 0, f"`frames` is {most}. Give 1 or more.")

@@ -59,7 +59,7 @@ def watch(
     clock: Clock,
     rounds: int | None = None,
 ) -> Iterator[tuple[Shot, Finding, int]]:
-    """Every shot, with its finding and its attempt from 1. Within the hours, the first is at once."""
+    """Every shot, with its finding and attempt from 1. Within the hours, the first is at once."""
     done = 0
     while done != rounds:
         if done or not schedule.is_open(clock.now()):

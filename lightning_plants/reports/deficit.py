@@ -96,7 +96,7 @@ def overlay(finding: Finding, truth: Sample | None = None) -> Image.Image:
         return picture
     draw_boxes(plain, truth.size, truth.boxes, [_TRUE] * len(truth.boxes))
     draw_lines(plain, [(f"truth: {len(truth.boxes)} dry", _TRUE)])
-    return Image.fromarray(np.hstack([plain, picture]))
+    return Image.fromarray(np.hstack([np.asarray(plain), np.asarray(picture)]))
 
 
 def write_plot(rows: list[dict[str, Any]], path: Path) -> None:
@@ -115,7 +115,7 @@ def write_plot(rows: list[dict[str, Any]], path: Path) -> None:
         )
     elif all(row["seconds"] and row["image"] == rows[0]["image"] for row in rows):
         places, title = [float(row["seconds"]) for row in rows], "seconds"
-    series = {
+    series: dict[str, dict[str, str | None]] = {
         "deficit ratio": {"deficit_ratio": "summed boxes", "deficit_ratio_union": "union of boxes"},
         "greenery": {"coverage": None},
     }

@@ -33,7 +33,7 @@ def data(root, task="detect", **options):
 
 
 def rows(name, limit=10**9, make_row=lambda i: np.full(1000, i, np.uint8)):
-    return cache.cached_rows([name], (4, 1000), make_row, limit)
+    return cache.cached_rows([name], (4, 1000), lambda: map(make_row, range(4)), limit)
 
 
 def test_resident_streamed_and_uncached_data_give_the_same_batches(root):

@@ -7,13 +7,20 @@ import torch
 from helpers import random_boxes
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Detections
-from lightning_plants.evaluation.detection import score_detections
+from lightning_plants.evaluation.coco import evaluated
+from lightning_plants.evaluation.counting import Counts, fit_threshold
+from lightning_plants.evaluation.detection import Curves, score_detections
 
 NAMES = ["a", "b", "c", "never seen"]
 
 
 def sample(boxes, labels):
     return Sample(Path(), "", (2000, 2000), boxes.numpy(), labels.numpy())
+
+
+def fitted(samples, found):
+    curves = Curves.of(evaluated(samples, found, NAMES))
+    return fit_threshold(curves.labels, curves.scores, samples, found)
 
 
 def by_pycocotools(samples, found):
@@ -74,13 +81,15 @@ def test_400_perfect_boxes_score_one_and_none_score_zero():
     boxes, labels = random_boxes(400, size=2000), torch.zeros(400).long()
     truth, found = [sample(boxes, labels)], Detections(boxes, torch.rand(400), labels)
     assert score_detections(truth, [found], NAMES).overall["map"] == pytest.approx(1)
-    nothing = score_detections(truth, [found[:0]], NAMES)
-    assert nothing.overall["map"] == 0 and nothing.best_threshold is None
+    assert score_detections(truth, [found[:0]], NAMES).overall["map"] == 0
+    assert fitted(truth, [found[:0]]) is None
 
 
 def test_the_threshold_parts_true_from_false_finds():
     boxes, labels = random_boxes(40, size=2000), torch.zeros(40).long()
     scores = torch.from_numpy(np.r_[np.linspace(0.9, 0.605, 20), np.linspace(0.4, 0.1, 20)])
     found = Detections(boxes, scores, labels)
-    threshold = score_detections([sample(boxes[:20], labels[:20])], [found], NAMES).best_threshold
-    assert 0.4 < threshold <= 0.605
+    truth = [sample(boxes[:20], labels[:20])]
+    assert 0.4 < fitted(truth, [found]) <= 0.605
+    errors = [Counts.of(truth, [found], 4, at).errors(NAMES).overall for at in (0.5, 0.05, 0.95)]
+    assert [own["count_mae"] for own in errors] == [0, 20, 20]

@@ -1,0 +1,98 @@
+"""Tiles, with a model that is never wrong, so that any error is the cutting's or the joining's."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from scipy import ndimage
+from torch.nn import functional as F
+
+import lightning_plants as lp
+from helpers import QUICK, noise, write, yolo_folder
+from lightning_plants.core.boxes import paired_iou
+from lightning_plants.core.preprocessing import Preprocessing
+from lightning_plants.core.tiles import tiles_of
+from lightning_plants.inference.predictor import Predictor
+
+
+class FindsRed(torch.nn.Module):
+    class_names, threshold = ("soil", "red"), 0.5
+
+    def __init__(self, task, side):
+        super().__init__()
+        self.task, self.preprocessing = task, Preprocessing(side, tile=side)
+
+    def predict(self, images, threshold):
+        return [self.find((image[0] > 1.5).float()) for image in images]
+
+    def find(self, red):
+        if self.task == "semantic":
+            return torch.stack([1 - red, red])
+        places = ndimage.find_objects(ndimage.label(red)[0])
+        boxes = torch.tensor([[x.start, y.start, x.stop, y.stop] for y, x in places]).float()
+        masks = [F.interpolate(red[place][None, None], 28)[0] for place in places]
+        masks = torch.cat([torch.zeros(0, 28, 28), *masks])
+        ones = torch.ones(len(places))
+        return lp.Detections(boxes.view(-1, 4), 0.9 * ones, ones.long(), masks)
+
+
+def field(seed, pitch):
+    """One red rectangle somewhere in each cell of a grid."""
+    rng, photo, boxes = np.random.default_rng(seed), np.zeros((500, 700, 3), np.uint8), []
+    for top in range(0, 501 - pitch, pitch):
+        for left in range(0, 701 - pitch, pitch):
+            size = rng.integers(4, pitch - 2, 2)
+            x, y = np.array([left, top]) + rng.integers(0, pitch - 1 - size)
+            photo[y : y + size[1], x : x + size[0], 0] = 255
+            boxes.append([x, y, x + size[0], y + size[1]])
+    return photo, torch.tensor(boxes).float()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_cores_cover_a_photo_once_and_tiles_are_of_one_size(seed):
+    width, height, side = np.random.default_rng(seed).integers(32, 900, 3).tolist()
+    covered, tiles = np.zeros((height, width), int), tiles_of((width, height), side // 3 + 32)
+    for tile in tiles:
+        covered[tile.core_in_photo] += 1
+    assert (covered == 1).all() and len({tile.size for tile in tiles}) == 1
+
+
+@pytest.mark.parametrize(("seed", "pitch"), [(0, 16), (1, 30), (2, 70), (3, 240)])
+def test_each_object_counts_once_and_whole_even_if_larger_than_a_tile(seed, pitch):
+    photo, boxes = field(seed, pitch)
+    (found,) = Predictor(FindsRed("segment", 96)).predict(photo)
+    assert len(found) == len(boxes)
+    assert paired_iou(boxes[:, None], torch.from_numpy(found.boxes)).amax(1).min() > 0.99
+    assert ((found.instances() > 0) == (photo[..., 0] > 0)).mean() > 0.995
+
+
+def test_a_semantic_mask_is_put_together_pixel_for_pixel():
+    photo, _ = field(0, 30)
+    (found,) = Predictor(FindsRed("semantic", 96)).predict(photo)
+    assert (found.mask == (photo[..., 0] > 0)).all()
+
+
+@pytest.mark.parametrize("config", ["mae_yolo", "segment", "semantic"])
+def test_one_setting_tiles_training_validation_and_prediction(cli, tmp_path, config):
+    root = yolo_folder(tmp_path / "data", [("train", 3), ("val", 2)])
+    for label in root.glob("labels/*/*"):
+        write(label, "1 0.25 0.25 0.75 0.25 0.5 0.75\n")
+    own = QUICK if config == "mae_yolo" else ["--model.pretrained=false", "--data.image_size=64"]
+    options = "--data.root=data", "--data.tile=48", "--trainer.max_epochs=1", "--out=run"
+    assert "12 tiles of 48 px" in cli("fit", "-c", config, *own, *options)
+    saved = json.loads(Path("run/metrics.json").read_text())["val"]
+    assert json.loads(cli("validate", "run", "--json")) == pytest.approx(saved, abs=1e-5)
+    for tile, option in ((48, []), (None, ["--tile=0"]), (32, ["--tile=32"])):
+        cli("predict", "run", "data/images/val", f"--out=out{tile}", *option)
+        assert json.loads(Path(f"out{tile}/made_by.json").read_text())["tile"] == tile
+
+
+def test_audit_advises_a_tile_for_objects_that_would_vanish(cli, tmp_path):
+    for seed in range(3):
+        write(tmp_path / f"data/p{seed}.jpg", noise(seed).resize((3200, 1600), Image.NEAREST))
+        write(tmp_path / f"data/p{seed}.txt", "0 0.5 0.5 0.0125 0.025\n")
+    assert "--data.tile 640" in cli("audit", "data")
+    assert "--data.tile" not in cli("audit", "data", "--data.tile=640")
