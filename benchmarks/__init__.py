@@ -1,1 +1,1 @@
-"""Speed beside the peers. Run each from the checkout's root, as `python -m benchmarks.<name>`."""
+"""Speed beside the peers, from the checkout's root: `python -m benchmarks --help`."""

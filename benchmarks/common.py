@@ -1,9 +1,9 @@
 """What the benchmarks share: running each side in a process of its own, and the machine."""
 
-import csv
 import json
 import os
 import platform
+import re
 import shutil
 import statistics
 import subprocess
@@ -23,12 +23,16 @@ import yaml
 from PIL import Image
 
 from lightning_plants.core.hardware import default_device, has_bf16
+from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import Dataset
 from lightning_plants.core.threads import cores
 from lightning_plants.datamodules.formats.records import Thing
 from lightning_plants.datamodules.formats.writing import yolo_line
 from lightning_plants.datamodules.synthetic.sample import write_labels
 from lightning_plants.datamodules.synthetic.scenes import CLASS_NAMES, draw_scene
+from lightning_plants.inference.profiling import size_of
+from lightning_plants.models import Architecture, Model
+from lightning_plants.training.run_folder import read_history
 
 # With the YOLO neck and head, this has the MACs of Ultralytics' YOLOv5s.
 EQUAL_BACKBONE = "timm/resnet10t"
@@ -60,56 +64,101 @@ def fit_arguments(root: Path, out: Path, **settings: Any) -> list[str]:
     return ["fit", "-c", "mae_yolo", *options]
 
 
-def _run(*command: str, env: dict[str, str] | None = None) -> str:
+class Figure(NamedTuple):
+    title: str
+    ours: float
+    theirs: float
+    kind: str = "more"  # or "less", of which is better; or "points", for scores
+
+    @property
+    def gain(self) -> float:
+        if self.kind == "points":
+            return 100 * (self.ours - self.theirs)
+        return self.ours / self.theirs if self.kind == "more" else self.theirs / self.ours
+
+    @property
+    def gain_title(self) -> str:
+        return "points higher:" if self.kind == "points" else "times as fast:"
+
+
+def _run(*command: Any, env: dict[str, str] | None = None) -> str:
     done = subprocess.run([sys.executable, *command], env=env, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(done.stdout + done.stderr)
     return done.stdout
 
 
+def lightning(*arguments: Any, env: dict[str, str] | None = None) -> str:
+    """A command in a process of its own, and what it prints."""
+    return _run("-m", "lightning_plants", *arguments, env=env)
+
+
+def watched(*arguments: Any) -> tuple[float, int]:
+    """A command's seconds, and the most memory that it held. It needs Linux."""
+    started, command = time.perf_counter(), [sys.executable, "-m", "lightning_plants", *arguments]
+    peak = 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
+        while child.poll() is None:
+            found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{child.pid}/status").read_text())
+            peak = int(found[1]) << 10 if found else peak
+            time.sleep(0.05)
+    if child.returncode:
+        raise SystemExit(child.returncode)
+    return time.perf_counter() - started, peak
+
+
 class Run(NamedTuple):
     metrics: dict[str, Any]
-    epochs: list[dict[str, float]]  # each one's `images_per_second`, and `seconds` from launch
+    epochs: list[dict[str, float]]  # the rows of metrics.csv
 
     @property
     def steady_rate(self) -> float:
-        return steady_rate(self.epochs)
+        return steady_rate(self.epochs, "train/images_per_second")
 
 
-def steady_rate(epochs: list[dict[str, float]]) -> float:
+def steady_rate(epochs: list[dict[str, float]], key: str = "images_per_second") -> float:
     """The median after the first epoch, in which both sides warm up."""
-    return statistics.median(epoch["images_per_second"] for epoch in epochs[1:])
+    return statistics.median(epoch[key] for epoch in epochs[1:])
 
 
-def fit(config: str, *options: str, **settings: Any) -> Run:
-    """`lightning fit` in a process of its own. The cache starts cold."""
+def fit(config: str, *options: str, out: Path | None = None, **settings: Any) -> Run:
+    """`lightning fit`. The cache starts cold."""
     with tempfile.TemporaryDirectory() as name:
-        run = Path(name, "run")
-        arguments = "fit", "-c", config, *as_options(**settings, out=run), *options
-        _run("-m", "lightning_plants", *arguments, env=environment(Path(name)))
-        rows = csv.DictReader((run / "metrics.csv").read_text().splitlines())
-        metrics = json.loads((run / "metrics.json").read_text())
-    keys = {"images_per_second": "train/images_per_second", "seconds": "seconds"}
-    return Run(metrics, [{name: float(row[key]) for name, key in keys.items()} for row in rows])
+        run = out or Path(name, "run")
+        lightning(
+            "fit",
+            "-c",
+            config,
+            *as_options(**settings, out=run),
+            *options,
+            env=environment(Path(name)),
+        )
+        return Run(json.loads((run / "metrics.json").read_text()), read_history(run))
 
 
-def print_rates(ours: float, peer: str, theirs: float) -> None:
-    print(
-        f"lightning_plants {ours:.2f} images/s, {peer} {theirs:.2f}: {ours / theirs:.2f}x as fast"
-    )
+def equal_model(class_names: list[str], size: int) -> Model:
+    return Model(Architecture(EQUAL_BACKBONE, "yolo"), class_names, Preprocessing(size)).eval()
 
 
-def train_ours(root: Path, size: int, batch: int, epochs: int) -> list[dict[str, float]]:
-    """The epochs of the detector that has YOLOv5s' MACs."""
+def check_equal_macs(model: Model, theirs: int) -> None:
+    ours = size_of(model)["macs"]
+    print(f"GMACs: ours {ours / 1e9:.2f}, the peer's {theirs / 1e9:.2f}")
+    if abs(ours / theirs - 1) > 0.1:
+        raise SystemExit("The two models' MACs differ by more than 10%.")
+
+
+def train_ours(root: Path, size: int, batch: int, epochs: int, *options: str) -> Run:
+    """The detector that has YOLOv5s' MACs, on whole images."""
     return fit(
         "mae_yolo",
+        *options,
         data__root=root,
         model__backbone=EQUAL_BACKBONE,
         model__pretrained=False,
         data__image_size=size,
         data__batch_size=batch,
         trainer__max_epochs=epochs,
-    ).epochs
+    )
 
 
 def run_peer(job: str, home: Path, **options: Any) -> dict[str, Any]:

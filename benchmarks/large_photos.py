@@ -2,37 +2,34 @@
 
 import argparse
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
 
+import lightning_plants as lp
 from benchmarks import common
+from benchmarks.common import Figure
+
+PEER = "ultralytics"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--photos", type=int, default=128, help="to train on; a quarter more validate"
     )
     parser.add_argument("--size", type=int, default=640 if torch.cuda.is_available() else 320)
     parser.add_argument("--batch", type=int, default=16)
-    given = parser.parse_args()
 
-    print(common.describe_machine("ultralytics"))
+
+def measure(given: argparse.Namespace, seed: int) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as name:
-        root = Path(name)
-        counts = {"train": given.photos, "val": given.photos // 4}
+        root, counts = Path(name, "data"), {"train": given.photos, "val": given.photos // 4}
         common.write_synthetic_folder(root, counts, (4000, 3000))
-        sizes = [path.stat().st_size for path in root.rglob("*.jpg")]
-        megabytes = sum(sizes) / len(sizes) / 1e6
-        print(f"{len(sizes)} synthetic photos of 4000x3000, {megabytes:.1f} MB each")
-        job = root, given.size, given.batch, 3
-        ours = common.train_ours(*job)[-1]["seconds"]
-        print(f"lightning_plants, cold cache: {ours:.0f} s", flush=True)
+        ours = common.train_ours(root, given.size, given.batch, 3).epochs[-1]["seconds"]
+        job = {"imgsz": given.size, "batch": given.batch, "epochs": 3, "seed": seed}
         for title, options in (("defaults", {}), ("RAM cache", {"cache": "ram"})):
-            peer = common.train_peer(*job, **options)["epochs"][-1]["seconds"]
-            print(f"YOLOv5s, {title}: {peer:.0f} s; we take {ours / peer:.2f} of that", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+            peer = common.train_peer(lp.read_dataset(root), Path(name, title), **job, **options)
+            yield Figure(
+                f"Seconds, against its {title}", ours, peer["epochs"][-1]["seconds"], "less"
+            )

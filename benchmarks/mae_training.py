@@ -5,19 +5,23 @@ The peer stays on one device.
 """
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
 
 from benchmarks import common, usual_loop
+from benchmarks.common import Figure
 from lightning_plants.core.hardware import default_device
 from lightning_plants.datamodules.options import Options
 from lightning_plants.datamodules.pretraining import open_folder
 
 SIZES = {"base": (768, 12, 12), "large": (1024, 24, 16)}
 
+PEER = "transformers"
 
-def peer(root: Path, size: str, batch: int, epochs: int, steps: int | None) -> float:
+
+def peer(root: Path, size: str, batch: int, epochs: int, steps: int | None, bf16: bool) -> float:
     from transformers import ViTMAEConfig, ViTMAEForPreTraining
 
     (width, depth, heads), device = SIZES[size], default_device()
@@ -35,26 +39,26 @@ def peer(root: Path, size: str, batch: int, epochs: int, steps: int | None) -> f
     def loss_of(images: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
         return model(images.to(device)).loss
 
-    return usual_loop.train(model, loss_of, batches, optimizer, epochs, steps)
+    return usual_loop.train(model, loss_of, batches, optimizer, epochs, bf16, steps)
 
 
-def main() -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     on_gpu = torch.cuda.is_available()
-    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path, help="any folder of photos")
     parser.add_argument("--size", choices=SIZES, default="large" if on_gpu else "base")
     parser.add_argument("--batch", type=int, default=64 if on_gpu else 8)
     parser.add_argument("--epochs", type=int, default=12 if on_gpu else 3)
     parser.add_argument("--steps", type=int, default=None if on_gpu else 2, help="in an epoch")
-    given, more = parser.parse_known_args()
-    print(common.describe_machine("transformers"))
+
+
+def measure(given: argparse.Namespace, seed: int) -> Iterator[Figure]:
     run = common.fit(
         "mae_pretrain",
-        *more,
+        *given.more,
         data__root=given.root,
         model__backbone=f"vit_{given.size}_mae",
         model__pretrained=False,
-        model__compile=on_gpu,  # as a run of the config's length is
+        model__compile=torch.cuda.is_available(),  # as a run of the config's length is
         data__batch_size=given.batch,
         trainer__max_epochs=given.epochs,
         trainer__limit_train_batches=given.steps or 1.0,
@@ -62,8 +66,7 @@ def main() -> None:
         trainer__enable_checkpointing=False,
     )
     job = given.root, given.size, given.batch, given.epochs, given.steps
-    common.print_rates(run.steady_rate, "transformers", usual_loop.apart(peer, *job))
-
-
-if __name__ == "__main__":
-    main()
+    for title, bf16 in usual_loop.precisions().items():
+        yield Figure(
+            f"Images a second, {title}", run.steady_rate, usual_loop.apart(peer, *job, bf16)
+        )

@@ -5,7 +5,7 @@ Neither averages its weights, and both are scored after the last epoch, by the s
 """
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import timm
@@ -17,6 +17,7 @@ from torchvision.transforms.functional import to_tensor
 
 import lightning_plants as lp
 from benchmarks import common, usual_loop
+from benchmarks.common import Figure
 from lightning_plants.core.hardware import default_device
 from lightning_plants.core.samples import Sample
 from lightning_plants.evaluation.detection import MIN_SCORE, score_detections
@@ -24,6 +25,8 @@ from lightning_plants.training.optimizer import make_optimizer
 from lightning_plants.training.schedule import Schedule
 
 LR, WEIGHT_DECAY, WARMUP = 5e-4, 0.05, 0.05
+
+PEER = "torchvision"
 
 
 class Photos(torch.utils.data.Dataset):
@@ -45,7 +48,7 @@ def unzipped(pairs: list[Any]) -> tuple[Any, ...]:
     return tuple(zip(*pairs, strict=True))
 
 
-def peer(given: argparse.Namespace) -> tuple[float, dict[str, float]]:
+def peer(given: argparse.Namespace, bf16: bool) -> tuple[float, dict[str, float]]:
     torch.manual_seed(given.seed)
     dataset, device = lp.read_dataset(given.root, "detect"), default_device()
     resnet = models.get_model(given.backbone)
@@ -74,7 +77,9 @@ def peer(given: argparse.Namespace) -> tuple[float, dict[str, float]]:
         moved = [{name: value.to(device) for name, value in own.items()} for own in targets]
         return sum(model([image.to(device) for image in images], moved).values())
 
-    rate = usual_loop.train(model, loss_of, batches, optimizer, given.epochs, None, schedule.step)
+    rate = usual_loop.train(
+        model, loss_of, batches, optimizer, given.epochs, bf16, None, schedule.step
+    )
     found, held_out = [], dataset.subset("val")
     with torch.no_grad():
         for sample in held_out:
@@ -83,9 +88,8 @@ def peer(given: argparse.Namespace) -> tuple[float, dict[str, float]]:
     return rate, score_detections(held_out, found, dataset.class_names).overall
 
 
-def main() -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     on_gpu = torch.cuda.is_available()
-    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", help="a folder of boxes, with photos that are stored upright")
     parser.add_argument(
         "--backbone", choices=("resnet18", "resnet50"), default="resnet50" if on_gpu else "resnet18"
@@ -95,11 +99,13 @@ def main() -> None:
     parser.add_argument("--rois", type=int, default=512 if on_gpu else 128)
     parser.add_argument("--batch", type=int, default=4)
     parser.add_argument("--epochs", type=int, default=12 if on_gpu else 4)
-    parser.add_argument("--seed", type=int, default=0)
-    given = parser.parse_args()
-    print(common.describe_machine("torchvision"))
+
+
+def measure(given: argparse.Namespace, seed: int) -> Iterator[Figure]:
+    given.seed = seed
     run = common.fit(
         "swin_mask_rcnn",
+        *given.more,
         seed_everything=given.seed,
         data__root=given.root,
         data__image_size=given.size,
@@ -118,11 +124,7 @@ def main() -> None:
         trainer__max_epochs=given.epochs,
         trainer__check_val_every_n_epoch=given.epochs,
     )
-    rate, scores = usual_loop.apart(peer, given)
-    common.print_rates(run.steady_rate, "torchvision", rate)
-    for title, own in (("lightning_plants", run.metrics["val"]), ("torchvision", scores)):
-        print(f"{title}: AP {own['map']:.3f}, AP50 {own['map50']:.3f}")
-
-
-if __name__ == "__main__":
-    main()
+    for title, bf16 in usual_loop.precisions().items():
+        rate, scores = usual_loop.apart(peer, given, bf16)
+        yield Figure(f"Images a second, {title}", run.steady_rate, rate)
+        yield Figure(f"AP, {title}", run.metrics["val"]["map"], scores["map"], "points")

@@ -49,16 +49,17 @@ def train(
     batches: DataLoader,
     optimizer: torch.optim.Optimizer,
     epochs: int,
+    bf16: bool,
     steps: int | None = None,
     after_step: Callable[[], Any] = lambda: None,
 ) -> float:
-    """Images a second: the median after the first epoch. It has bf16 wherever we do."""
+    """Images a second: the median after the first epoch."""
     device, rates = default_device(), []
     model.train()
     for _ in range(epochs):
         started, images = time.perf_counter(), 0
         for _, batch in zip(range(steps or len(batches)), batches, strict=False):
-            with torch.autocast(device.type, torch.bfloat16, has_bf16(device.type)):
+            with torch.autocast(device.type, torch.bfloat16, bf16):
                 loss = loss_of(*batch)
             optimizer.zero_grad()
             loss.backward()
@@ -68,6 +69,13 @@ def train(
         loss.item()
         rates.append(images / (time.perf_counter() - started))
     return statistics.median(rates[1:])
+
+
+def precisions() -> dict[str, bool]:
+    """On a GPU a peer has bf16 as we do. On a CPU it is usually left in fp32, so both are timed."""
+    device = default_device().type
+    mixed = {"the peer given bf16": True} if has_bf16(device) else {}
+    return mixed if mixed and device == "cuda" else {"the peer in fp32": False, **mixed}
 
 
 def _fork_workers() -> None:

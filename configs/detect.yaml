@@ -1,6 +1,7 @@
-# The recommended detector: MobileNetV3-large (Apache-2.0), a narrow FPN and a light GFL head.
+# The recommended detector: MobileNetV4-small, a narrow FPN and a light GFL head.
 #
-# Its length follows the data; --trainer.max_epochs overrules that.
+# Its image size, windows and length follow the data. To set them: --data.image_size,
+# --data.window and --trainer.max_epochs.
 # How it was chosen, and its results: docs/results.md.
 
 seed_everything: 0
@@ -8,7 +9,7 @@ seed_everything: 0
 model:
   class_path: lightning_plants.tasks.Detector
   init_args:
-    backbone: timm/mobilenetv3_large_100.ra_in1k
+    backbone: timm/mobilenetv4_conv_small.e2400_r224_in1k
     neck: fpn
     neck_options: {width: 64, norm: true}
     head: gfl
@@ -16,13 +17,15 @@ model:
     pretrained: true
     lr: 0.003
     backbone_lr_scale: 0.5
-    freeze: 0.25
+    freeze: 0.1
     length: 24
+    scratch_factor: 4
 
 data:
   class_path: lightning_plants.datamodules.module.PlantData
   init_args:
-    image_size: 320
+    image_size: null
+    window: auto
     batch_size: 8
     augment: [flip, crop, mosaic, hue, saturation, exposure]
 
@@ -36,6 +39,7 @@ sample:
       pretrained: false
       lr: 0.004
       length: 19
+      scratch_factor: 1
   data:
     init_args:
       image_size: 128

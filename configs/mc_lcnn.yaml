@@ -28,6 +28,7 @@ data:
     batch_size: 32
     resize: stretch
     augment: [cutout, blur]
+    area_limits: [1394, 2888]
 
 trainer:
   max_epochs: 300
@@ -45,5 +46,6 @@ sample:
     init_args:
       image_size: 128
       batch_size: 16
+      area_limits: [700, 1400]
   trainer:
     max_epochs: 8

@@ -20,6 +20,7 @@ model:
     gamma: 0.9
     warmup: 0
     averaging: 0
+    score_training: 256
 
 data:
   class_path: lightning_plants.datamodules.module.PlantData

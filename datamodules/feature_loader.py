@@ -25,8 +25,9 @@ class FeatureLoader(BatchLoader):
         vars(self).update(vars(loader))
         self.views = views
 
-    def _batches(self, steps: list[np.ndarray], rng: np.random.Generator) -> Iterator[Batch]:
-        for indices in steps:
+    def _batches(self, steps: list[np.ndarray], seeds: list[int]) -> Iterator[Batch]:
+        for indices, seed in zip(steps, seeds, strict=True):
+            rng = np.random.default_rng(seed)
             shown = rng.choice(len(self.views.chances), len(indices), p=self.views.chances)
             pooled = self.views.pooled[torch.from_numpy(shown), torch.from_numpy(indices)]
             classes = self._to_device(self._classes([self.samples[index] for index in indices]))

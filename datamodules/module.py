@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
 
@@ -14,12 +15,13 @@ from lightning_plants.core.distributed import gathered, own_rank
 from lightning_plants.core.errors import require
 from lightning_plants.core.images import UnreadableImage
 from lightning_plants.core.preprocessing import Preprocessing
-from lightning_plants.core.samples import PRETRAIN, Dataset, Sample
+from lightning_plants.core.samples import PRETRAIN, Dataset, Sample, evenly
 from lightning_plants.core.tiles import checked_side
+from lightning_plants.datamodules import windows
 from lightning_plants.datamodules.augment.pipeline import Augment
 from lightning_plants.datamodules.feature_loader import FeatureLoader, Views
-from lightning_plants.datamodules.loader import BatchLoader
-from lightning_plants.datamodules.options import Options
+from lightning_plants.datamodules.loader import BatchLoader, Epoch
+from lightning_plants.datamodules.options import Options, checked_area_limits
 from lightning_plants.datamodules.order import balancing_weights
 from lightning_plants.datamodules.pixels import Pixels, Place
 from lightning_plants.datamodules.pretraining import open_folder
@@ -37,7 +39,8 @@ class PlantData(LightningDataModule):
 
     Args:
         root: The folder, as the labelling tool saved it. Without one, the synthetic sample.
-        image_size: The side of the square that photos are letterboxed into.
+        image_size: The side of the square that photos are letterboxed into; null to choose it
+            from the size of the objects.
         batch_size: Images in a step, on each device.
         augment: Names of the augmentations for training.
         augment_chances: The share of images that an augmentation applies to; a half if not given.
@@ -61,12 +64,16 @@ class PlantData(LightningDataModule):
         sample: What the synthetic sample shows: plants on soil, or a green wall.
         tile: Cut photos into overlapping squares of this side, for small objects. It is saved
             with the model.
+        area_limits: The two box areas, in the model's pixels, that part small, medium and large
+            objects in the report; by default COCO's, in the photos' pixels.
+        window: Train a detector on windows of this side, cut from the square; auto to choose it
+            from the size of the objects.
     """
 
     def __init__(
         self,
         root: str | None = None,
-        image_size: int = 224,
+        image_size: int | None = 224,
         batch_size: int = 32,
         augment: list[str] | None = None,
         augment_chances: dict[str, float] | None = None,
@@ -88,8 +95,19 @@ class PlantData(LightningDataModule):
         black_outside: str | None = None,
         sample: Subject | None = None,
         tile: int | None = None,
+        area_limits: list[float] | None = None,
+        window: int | Literal["auto"] | None = None,
     ) -> None:
         super().__init__()
+        self._chooses_size, image_size = (
+            image_size is None,
+            windows.SMALLEST if image_size is None else image_size,
+        )
+        require(
+            window in (None, "auto")
+            or (isinstance(window, int) and window > 0 and window % 32 == 0),
+            f"--data.window is {window}. Give a multiple of 32, auto or null.",
+        )
         require(
             32 <= image_size <= MAX_IMAGE_SIZE,
             f"--data.image_size is {image_size}. Give 32 to {MAX_IMAGE_SIZE}.",
@@ -98,7 +116,9 @@ class PlantData(LightningDataModule):
         require(sample_scenes > 0, f"--data.sample_scenes is {sample_scenes}. Give at least 1.")
         require(root != "", "--data.root is empty. Give a folder, or leave it out for the sample.")
         self.root, self.batch_size = root, batch_size
-        self.preprocessing = Preprocessing(
+        self.area_limits = checked_area_limits(area_limits)
+        self.asked_window = window
+        self._preprocessing = Preprocessing(
             image_size,
             resize == "stretch",
             enhancer,
@@ -107,6 +127,7 @@ class PlantData(LightningDataModule):
         )
         self.augment = Augment(augment or (), augment_chances, image_size)
         self.balance, self.sample = balance, sample or "plants"
+        self._start = 0, False
         self.features: dict[str, Views] = {}  # by split, where a probe has no need of images
         self.cache, self.cache_gb, self.sample_scenes = cache, cache_gb, sample_scenes
         self.options = Options(
@@ -124,19 +145,51 @@ class PlantData(LightningDataModule):
 
     def set_task(self, task: str) -> None:
         """Say what the labels are needed for, before the folder is read."""
+        asked = self._preprocessing
         require(
-            not self.preprocessing.crop or task in ("classify", PRETRAIN),
+            not asked.crop or task in ("classify", PRETRAIN),
             "--data.resize crop would cut labelled objects off. Use letterbox or stretch.",
         )
         require(
-            not (self.preprocessing.crop and self.options.black_outside),
+            not (asked.crop and self.options.black_outside),
             "--data.black_outside needs whole photos. Use --data.resize letterbox or stretch.",
         )
         require(
-            not self.preprocessing.tile or task not in ("classify", PRETRAIN),
+            not asked.tile or task not in ("classify", PRETRAIN),
             "--data.tile is for boxes and masks: a tile need not show what names its photo.",
         )
+        require(
+            self.asked_window in (None, "auto") or task == "detect",
+            "--data.window is for boxes alone. Use --data.tile for masks.",
+        )
         self.options = dataclasses.replace(self.options, task=task)
+
+    @cached_property
+    def preprocessing(self) -> Preprocessing:
+        """Choosing the size reads the labels."""
+        asked = self._preprocessing
+        if not (self._chooses_size and self.options.task in ("detect", "segment")):
+            return asked
+        self.augment.side = size = windows.chosen_image_size(self.reading.usable, asked.tile)
+        return dataclasses.replace(asked, image_size=size)
+
+    @cached_property
+    def window(self) -> int | None:
+        """The side of the training windows, where there are any."""
+        size, asked = self.preprocessing.image_size, self.asked_window
+        if asked == "auto" and self.options.task == "detect":
+            return windows.chosen_window(self.reading.usable, self.preprocessing.tile, size)
+        return asked if isinstance(asked, int) and asked < size else None
+
+    @property
+    def window_share(self) -> float:
+        """What a window counts for in images a second: its share of the square."""
+        return (self.window / self.preprocessing.image_size) ** 2 if self.window else 1
+
+    @property
+    def windows_each(self) -> int:
+        """How many an epoch takes of each image: about half its pixels, with all of its objects."""
+        return max(1, round(0.5 / self.window_share))
 
     @property
     def folder(self) -> Path | str:
@@ -179,11 +232,14 @@ class PlantData(LightningDataModule):
         """What the model is shown of a split: its photos, or their tiles."""
         return tiled(self.dataset.subset(split), self.preprocessing.tile)
 
-    def loader(self, split: str, device: torch.device, **training: Any) -> BatchLoader:
-        """This rank's share of a split: each image once and unchanged, unless it is `training`."""
-        dataset = self.dataset
+    def loader(
+        self, split: str, device: torch.device, most: int | None = None, **training: Any
+    ) -> BatchLoader:
+        """This rank's share of a split, or of `most` of it: once and plain, unless `training`."""
+        dataset, photos = self.dataset, self.dataset.subset(split)
+        shown = list(tiled(evenly(photos, most or len(photos)), self.preprocessing.tile))
         return BatchLoader(
-            self.examples(split),
+            shown * (self.windows_each if training.get("window") else 1),
             self.pixels.to(device),
             self.batch_size,
             dataset.task,
@@ -192,14 +248,30 @@ class PlantData(LightningDataModule):
             **training,
         )
 
+    @cached_property
+    def seed(self) -> int:
+        """The run's. It is the first rank's, as all ranks cut up the same order."""
+        return gathered(torch.initial_seed())[0]
+
+    def resume_at(self, batch: int, validates: bool) -> None:
+        """Leave out so many batches of the next epoch."""
+        self._start = batch, validates
+
     def train_dataloader(self) -> BatchLoader:
-        run_seed = gathered(torch.initial_seed())[0]  # all ranks cut up the same order
+        seed = self.seed
 
-        def seed() -> tuple[int, int]:
-            return run_seed, self.trainer.current_epoch if self.trainer else 0
+        def epoch() -> Epoch:
+            start, self._start = self._start, (0, False)
+            return Epoch((seed, self.trainer.current_epoch if self.trainer else 0), *start)
 
-        weights = balancing_weights(self.examples("train")) if self.balance else None
-        return self._stepped("train", seed=seed, augment=self.augment, weights=weights)
+        weights = (
+            np.tile(balancing_weights(self.examples("train")), self.windows_each)
+            if self.balance
+            else None
+        )
+        return self._stepped(
+            "train", epoch=epoch, augment=self.augment, weights=weights, window=self.window
+        )
 
     def val_dataloader(self) -> BatchLoader:
         return self._stepped("val")

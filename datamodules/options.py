@@ -1,6 +1,7 @@
 """What a user can say about a folder. Each is `--data.<name>` on the command line."""
 
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 from lightning_plants.core.errors import require, unknown_name
 from lightning_plants.core.samples import PRETRAIN, TASKS
@@ -63,3 +64,12 @@ class Options:
 
 
 DATA_OPTIONS = {option.name: option for option in fields(Options) if option.metadata}
+
+
+def checked_area_limits(limits: Any) -> list[float] | None:
+    is_pair = isinstance(limits, list) and [type(x) in (int, float) for x in limits] == [True] * 2
+    require(
+        limits is None or (is_pair and 0 < limits[0] < limits[1]),
+        f"--data.area_limits is {limits}. Give two rising areas, as [1024, 9216].",
+    )
+    return limits

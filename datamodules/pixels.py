@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from itertools import accumulate, chain, groupby
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -95,16 +95,34 @@ class Pixels:
                 self._resident[rows] = torch.from_numpy(np.array(cached[rows]))
         return self
 
-    def fetch(self, samples: Sequence[Sample]) -> np.ndarray:
-        """The host's half of the work, safe in a thread: pixels, or rows of resident ones."""
-        if self._cached is None:
-            return np.stack(list(self._canvases(samples, _decode)))
-        rows = np.array([self._row_of[s.name] + (s.tile.number if s.tile else 0) for s in samples])
-        return rows if self._resident is not None else np.asarray(self._cached[rows])
+    def fetch(
+        self, samples: Sequence[Sample], corners: Any = None, window: int | None = None
+    ) -> np.ndarray:
+        """The host's half of the work, safe in a thread: pixels, or where resident ones lie.
 
-    def images(self, fetched: Tensor) -> Tensor:
+        With a `window`, they are those of the squares at the (B, 2) `corners`.
+        """
+        rows = [self._row_of[s.name] + (s.tile.number if s.tile else 0) for s in samples]
+        if self._resident is not None:
+            return np.column_stack([rows, corners]) if window else np.array(rows)
+        cached = self._cached
+        canvases = (
+            self._canvases(samples, _decode) if cached is None else (cached[row] for row in rows)
+        )
+        if window:
+            places = zip(canvases, corners, strict=True)
+            canvases = (own[y : y + window, x : x + window] for own, (x, y) in places)
+        return np.stack(list(canvases))
+
+    def images(self, fetched: Tensor, window: int | None = None) -> Tensor:
         """(B, 3, S, S) uint8, from what `fetch` gave, once that is on the device."""
-        return (fetched if self._resident is None else self._resident[fetched]).permute(0, 3, 1, 2)
+        if self._resident is not None and window:
+            row, x, y = fetched[:, :, None, None].unbind(1)
+            steps = torch.arange(window, device=fetched.device)
+            fetched = self._resident[row, y + steps[:, None], x + steps]
+        elif self._resident is not None:
+            fetched = self._resident[fetched]
+        return fetched.permute(0, 3, 1, 2)
 
     def _canvases(self, samples: Sequence[Sample], decode: Decode) -> Iterator[np.ndarray]:
         """A photo is decoded once for a run of its tiles."""

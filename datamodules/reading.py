@@ -67,7 +67,7 @@ class Reading:
     def finish(self) -> Dataset:
         copies = self.group()
         keep_copies_out_of_training(self.source, copies)  # of the given split
-        complete_splits(self.usable, self.source)
+        self.dataset.split_method = complete_splits(self.usable, self.source)
         keep_copies_out_of_training(self.source, copies)  # of a scene that the made one divides
         mark_related(self.usable)
         _note_gaps(self.source, self.dataset)

@@ -26,6 +26,12 @@ def turn_points(points: np.ndarray, header: Header) -> np.ndarray:
     return np.where(mirrored, header.size - points[:, ::-1], points[:, ::-1]).astype(np.float32)
 
 
+def unturn_points(points: np.ndarray, header: Header) -> np.ndarray:
+    """The inverse of `turn_points`."""
+    mirrored = [header.orientation in (6, 7), header.orientation in (7, 8)]
+    return np.where(mirrored, header.size - points, points)[:, ::-1]
+
+
 def turn_shape(shape: Shape, header: Header) -> Shape:
     if isinstance(shape, dict):
         turned = Image.fromarray(decode_runs(shape)).transpose(_TURNS[header.orientation])

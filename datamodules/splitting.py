@@ -12,15 +12,19 @@ DEFAULT_SHARES = (70, 15, 15)
 _IMAGES = -1  # counted like one more class, so that the splits' sizes come out right too
 
 
-def complete_splits(samples: Sequence[Sample], source: Source) -> None:
-    """Make what the user's split lacks: all of it or, beside a test split, validation."""
+def complete_splits(samples: Sequence[Sample], source: Source) -> str:
+    """Make what the user's split lacks: all of it or, beside a test split, validation. Say how."""
     given = {sample.split for sample in samples}
     pool = [sample for sample in samples if sample.split in (None, "train")]
     shares = dict(zip(SPLITS, source.options.split_shares or DEFAULT_SHARES, strict=True))
     if "test" in given:
         shares["train"] += shares.pop("test")
     shares = {"train": 1} if "val" in given else {k: share for k, share in shares.items() if share}
-    divide(pool, shares, source.options.split_seed)
+    divide(pool, shares, seed := source.options.split_seed)
+    if len(shares) == 1:
+        return "The split was given with the data."
+    made = "The test split was given; the rest" if "test" in given else "The split"
+    return f"{made} was drawn by class, with related images kept together (seed {seed})."
 
 
 def divide(samples: Sequence[Sample], shares: Mapping[str, float], seed: int) -> None:

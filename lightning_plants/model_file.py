@@ -14,13 +14,12 @@ from torch import Tensor
 
 from lightning_plants import __version__
 from lightning_plants.autoencoder import Autoencoder
-from lightning_plants.core.errors import UserError
-from lightning_plants.core.files import atomic
+from lightning_plants.core.errors import UserError, newer_file
+from lightning_plants.core.files import MODEL_FILE, atomic
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.registry import REGISTRIES, is_import_path
 from lightning_plants.models import Architecture, Model
 
-FILE_NAME = "model.safetensors"
 FORMAT_VERSION = 2  # version 1 has no `task`, `crop` or `tile`: it holds a detector
 _KEY = "lightning_plants"
 
@@ -43,13 +42,16 @@ def save_model(model: Model, path: Path | str) -> None:
     """Write a file that `lp.load` opens."""
     tensors = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
     with atomic(Path(path)) as partial:
-        save_file(tensors, partial, describe(model))
+        try:
+            save_file(tensors, partial, describe(model))
+        except SafetensorError as error:  # in which it buries a failed write
+            raise OSError(str(error)) from error
 
 
 def model_path(source: Path | str) -> Path:
     """The model file that a run folder or a file's path stands for."""
     path = Path(source).expanduser()
-    path = path / FILE_NAME if path.is_dir() else path
+    path = path / MODEL_FILE if path.is_dir() else path
     if not path.is_file():
         raise UserError(f"{path} does not exist. Give a finished run's folder or its model file.")
     return path
@@ -62,7 +64,7 @@ def refusing_damage(path: Path) -> Iterator[None]:
     except (SafetensorError, OSError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise UserError(
             f"{path} is damaged, or is not a lightning_plants model ({error}). "
-            f"Give the {FILE_NAME} that `lightning fit` wrote."
+            f"Give the {MODEL_FILE} that `lightning fit` wrote."
         ) from error
 
 
@@ -91,10 +93,7 @@ class SavedModel:
         with refusing_damage(path):
             saved = json.loads(metadata[_KEY])
             if saved["format_version"] > FORMAT_VERSION:
-                raise UserError(
-                    f"{path} was written by lightning_plants {saved['written_by']}, in a newer "
-                    f"format than {__version__} reads. Upgrade lightning_plants."
-                )
+                raise newer_file(path, saved["written_by"])
             architecture = Architecture(**saved["architecture"])
             if "pretrained" in architecture.backbone_options:
                 raise ValueError("it asks for other weights")

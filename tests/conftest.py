@@ -29,6 +29,13 @@ def _seeded_and_elsewhere(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 
+@pytest.fixture(autouse=True)
+def _reports_on_request(request, monkeypatch):
+    """Drawing one takes longer than most tests' training."""
+    if not request.node.get_closest_marker("reports"):
+        monkeypatch.setattr("lightning_plants.reports.report.write_report", lambda *_: [])
+
+
 @pytest.fixture
 def cli(capsys):
     """Run a command line that must succeed, and return what it printed."""

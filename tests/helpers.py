@@ -2,10 +2,12 @@
 
 import csv
 import itertools
+import json
 import re
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -161,6 +163,67 @@ def python(*args, **options):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+@contextmanager
+def serving(*args, **options):
+    """`lightning app` on a free port: its link, and its process."""
+    command = [sys.executable, "-m", "lightning_plants", "app", "--port=0", *map(str, args)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as server:
+        try:
+            yield server.stdout.readline().split()[1], server
+        finally:
+            server.kill()
+
+
+def snapshot(root):
+    return {p.relative_to(root).as_posix(): p.read_bytes() for p in root.rglob("*") if p.is_file()}
+
+
+def labelled_folder(root, kind):
+    """Three 80x60 photos with two boxes each, and fields that we do not understand."""
+    boxes = [("weed", [10, 15, 30, 45]), ("crop", [40, 6, 72, 18])]
+    images, annotations = [], []
+    for number, stem in enumerate("abc", 1):
+        write(root / f"{stem}.jpg", noise(number))
+        if kind == "yolo":
+            write(
+                root / "data.yaml", "nc: 2  # two\nnames:\n  0: weed\n  1: crop  # sown\nmine: 1\n"
+            )
+            rows = "# by Ann\r\n0 0.25 0.5 0.25 0.5 0.9  # hard\r\n1 0.70 0.2 0.4 0.2"
+            write(root / f"{stem}.txt", rows)
+        elif kind == "voc":
+            nodes = "".join(
+                f"  <object>\n    <name>{name}</name><difficult>1</difficult><pose/>\n    <bndbox>"
+                + "<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>".format(*box)
+                + "</bndbox>\n  </object>\n"
+                for name, box in boxes
+            )
+            head = '<?xml version="1.0"?>\n<annotation verified="yes">\n  <!-- <object> -->\n'
+            write(root / f"{stem}.xml", f"{head}{nodes}</annotation>\n")
+        elif kind == "labelme":
+            shapes = [
+                {
+                    "label": name,
+                    "points": [box[:2], box[2:]],
+                    "group_id": 7,
+                    "shape_type": "rectangle",
+                }
+                for name, box in boxes
+            ]
+            shapes.append({"label": "stem", "points": [[1, 2]], "shape_type": "point"})
+            write(root / f"{stem}.json", json.dumps({"shapes": shapes, "mine": "é"}, indent=2))
+        images.append({"id": number, "file_name": f"{stem}.jpg", "width": 80, "height": 60})
+        annotations += [
+            {"id": 2 * number + i, "image_id": number, "category_id": i + 1, "attributes": {"a": 1}}
+            | {"bbox": [x, y, X - x, Y - y], "area": (X - x) * (Y - y)}
+            for i, (_, (x, y, X, Y)) in enumerate(boxes)
+        ]
+    if kind == "coco":
+        categories = [{"id": 1, "name": "weed"}, {"id": 2, "name": "crop"}]
+        content = {"images": images, "annotations": annotations, "categories": categories}
+        write(root / "instances.json", json.dumps(content, indent=1))
+    return root
 
 
 def objects(dataset, name):

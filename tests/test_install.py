@@ -6,10 +6,11 @@ import shutil
 import subprocess
 import zipfile
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
-from helpers import REPO, python
+from helpers import QUICK, REPO, noise, python, serving, write
 
 FOLDERS = ("backbones", "heads", "datamodules", "configs")
 pytestmark = pytest.mark.slow
@@ -38,8 +39,16 @@ def install_and_fit(requirement, site):
     where = python("-c", "import lightning_plants.heads as h; print(h.__file__)", env=env)
     assert where.startswith(str(site))
     assert "mae_yolo" in python(site / "bin/lightning-plants", "list", env=env)
-    python(site / "bin/lightning", "fit", "-c", "mae_yolo", "--trainer.max_epochs=1", env=env)
+    python(
+        site / "bin/lightning", "fit", "-c", "mae_yolo", *QUICK, "--data.sample_scenes=256", env=env
+    )
     assert json.loads(Path("runs/mae_yolo-1/metrics.json").read_text())["val"]["map50"] > 0
+    assert "could not" not in Path("runs/mae_yolo-1/report.html").read_text()
+    write(Path("photos/a.jpg"), noise(0))
+    python(site / "bin/lightning", "export", "runs/mae_yolo-1", "--out=a.onnx", env=env)
+    assert "1 image" in python(site / "bin/lightning", "predict", "a.onnx", "photos", env=env)
+    with serving("--data.root=photos", env=env) as (link, _):
+        assert b"Page" in urlopen(link.partition("?")[0] + "static/main.js").read()
 
 
 def test_the_wheel_is_whole_and_trains(source, tmp_path):

@@ -43,7 +43,7 @@ class Augment:
         dice = Dice(self.chances, generator, batch.images.device)
         batch = batch._replace(images=batch.images.float())
         canvas = batch.images.shape[-1]
-        side = self.side or canvas
+        side = min(self.side or canvas, canvas)
         if dice.uses(*geometry.NAMES):
             batch = geometry.warp(batch, dice, side)
         elif canvas > side:

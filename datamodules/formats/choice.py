@@ -57,7 +57,7 @@ def choose_format(source: Source) -> str:
             found = [
                 name for name in tier if _serves(name, task) and FORMATS[name].is_present(source)
             ]
-            if len(found) > 1:
+            if len(found) > 1 and not ("csv" in found and csv_table.APP_TABLE in source.files):
                 raise UserError(
                     f"{source.root} holds labels as {' and as '.join(found)}. "
                     f"Choose with --data.format {found[0]}, for example."

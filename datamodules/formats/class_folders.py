@@ -7,7 +7,7 @@ from lightning_plants.datamodules.formats.layout import is_role, split_named
 from lightning_plants.datamodules.formats.source import Source
 
 
-def _class_of_folders(source: Source) -> dict[str, str]:
+def class_of_folders(source: Source) -> dict[str, str]:
     """The outermost folder that tells images apart names their class."""
     parts = {
         folder: [p for p in folder.split("/") if p and not (split_named(p) or is_role(p))]
@@ -19,11 +19,11 @@ def _class_of_folders(source: Source) -> dict[str, str]:
 
 
 def is_present(source: Source) -> bool:
-    return bool(_class_of_folders(source))
+    return bool(class_of_folders(source))
 
 
 def read(source: Source) -> tuple[list[str], list[Sample]]:
-    class_of = _class_of_folders(source)
+    class_of = class_of_folders(source)
     names = order_classes(source, {name: folder for folder, name in sorted(class_of.items())})
     label_of = {name: label for label, name in enumerate(names)}
     samples = source.samples(source.photos)

@@ -39,10 +39,15 @@ def split_of(source: Source, file: str) -> str | None:
     return own or split_of_folder(parent(file))
 
 
+def annotation_files(source: Source) -> list[str]:
+    """Those of the training split first."""
+    return sorted(_files(source), key=lambda file: split_of(source, file) != "train")
+
+
 def read(source: Source) -> tuple[list[str], list[Sample]]:
     listed = ListedRecords(source)
     declared: dict[str, None] = {}
-    files = sorted(_files(source), key=lambda file: split_of(source, file) != "train")
+    files = annotation_files(source)
     for file in set(source.named(".json")) - set(files):
         if re.search("annotation|instances|coco", file.lower()):
             with source.collecting():
@@ -69,8 +74,7 @@ def parse(source: Source, file: str) -> tuple[list[str], list[Record]]:
     if annotations is None:
         source.warn("Files that list images but no annotations were passed over", file)
         return [], []
-    categories = sorted(content["categories"], key=lambda category: _id_order(category["id"]))
-    name_of = _by_id(categories, "categories", lambda category: tidy(category["name"]))
+    name_of = _by_id(content["categories"], "categories", lambda category: tidy(category["name"]))
     records = _by_id(
         content["images"],
         "images",
@@ -83,7 +87,7 @@ def parse(source: Source, file: str) -> tuple[list[str], list[Record]]:
         where = f"{file} annotation {annotation.get('id', f'number {place}')}"
         with entry(source, where):
             record = _look_up(records, annotation, "image_id")
-            thing = _thing(_look_up(name_of, annotation, "category_id"), annotation)
+            thing = thing_in(_look_up(name_of, annotation, "category_id"), annotation)
             if _is_set(annotation.get("iscrowd")):
                 # CVAT, which also writes `attributes`, flags every painted mask as a crowd.
                 thing.is_crowd = not (all_crowds or "attributes" in annotation)
@@ -92,20 +96,25 @@ def parse(source: Source, file: str) -> tuple[list[str], list[Record]]:
                 source.warn(f"Annotations with iscrowd {fate}", where)
             record.things.append(thing)
 
-    # Roboflow lists its project as a category, the parent of the real ones.
-    used = {_key(annotation.get("category_id")) for annotation in annotations}
+    return class_names(content), list(records.values())
+
+
+def class_names(content: dict[str, Any]) -> list[str]:
+    """By rising id. Roboflow lists its project as a category too, the parent of the real ones."""
+    categories = sorted(content["categories"], key=lambda category: _id_order(category["id"]))
+    used = {id_key(annotation.get("category_id")) for annotation in content["annotations"]}
     parents = {
         tidy(c.get("supercategory")) for c in categories if c.get("supercategory") != c["name"]
     }
     names = [
         name
-        for key, name in name_of.items()
+        for key, name in ((id_key(c["id"]), tidy(c["name"])) for c in categories)
         if key in used or not (name in parents or (key == "0" and "background" in name.lower()))
     ]
-    return list(dict.fromkeys(names)), list(records.values())
+    return list(dict.fromkeys(names))
 
 
-def _thing(name: str, annotation: dict[str, Any]) -> Thing:
+def thing_in(name: str, annotation: dict[str, Any]) -> Thing:
     drawn = annotation.get("segmentation") or []
     shape: Shape
     if isinstance(drawn, dict):
@@ -127,13 +136,13 @@ def _thing(name: str, annotation: dict[str, Any]) -> Thing:
     return Thing.outlined(name, shape)
 
 
-def _key(value: Any) -> str:
+def id_key(value: Any) -> str:
     """One id, whether it is written 7, 7.0 or "7"."""
     return str(value).removesuffix(".0")
 
 
 def _id_order(value: Any) -> tuple[int, str]:
-    return len(_key(value)), _key(value)
+    return len(id_key(value)), id_key(value)
 
 
 def _is_set(flag: Any) -> bool:
@@ -143,13 +152,13 @@ def _is_set(flag: Any) -> bool:
 def _by_id(items: list[Any], what: str, make: Any) -> dict[str, Any]:
     found = {}
     for item in items:
-        if _key(item["id"]) in found:
+        if id_key(item["id"]) in found:
             raise ValueError(f"two of its {what} have the id {item['id']}")
-        found[_key(item["id"])] = make(item)
+        found[id_key(item["id"])] = make(item)
     return found
 
 
 def _look_up(table: dict[str, Any], annotation: dict[str, Any], field: str) -> Any:
-    if _key(annotation[field]) not in table:
+    if id_key(annotation[field]) not in table:
         raise ValueError(f"the file lists no {field} {annotation[field]}")
-    return table[_key(annotation[field])]
+    return table[id_key(annotation[field])]

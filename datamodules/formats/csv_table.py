@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from lightning_plants.core.errors import some
 from lightning_plants.core.samples import Sample
@@ -14,6 +15,8 @@ from lightning_plants.datamodules.formats.class_names import order_classes, tidy
 from lightning_plants.datamodules.formats.given_splits import one_image
 from lightning_plants.datamodules.formats.layout import split_named, split_of_folder
 from lightning_plants.datamodules.formats.source import Source
+
+APP_TABLE = "image_classes.csv"  # it takes over from class folders, as it starts from theirs
 
 _CLASS_TITLES = ("class", "label", "labels", "class name", "category", "species", "disease")
 _SPLIT_TITLES = ("split", "set", "subset", "partition")
@@ -27,6 +30,7 @@ class Table:
     titles: list[str]  # empty without a header
     rows: list[tuple[int, list[str]]]  # with their line numbers, all of one width
     image_column: int
+    separator: str
 
     def column(self, titles: tuple[str, ...]) -> list[int]:
         plain = [title.casefold().replace("_", " ") for title in self.titles]
@@ -40,22 +44,28 @@ def is_present(source: Source) -> bool:
         return True  # to be refused with its cause
 
 
+class Row(NamedTuple):
+    table: Table
+    place: int  # among its rows
+    name: str  # the class; empty if it has none
+
+
 def _tables(source: Source) -> Iterator[Table]:
-    """The tables that name images. Separator and column are those that name the most."""
-    for file in source.named(".csv", ".tsv"):
-        text, best = source.text(file), (0, 0, ",", 0)
-        for separator in ",;\t|":
-            head = [cells for _, cells in islice(_rows(file, text, separator), _SNIFFED_ROWS)]
-            width = max(map(len, head), default=0)
-            for column in range(width * (width > 1)):
-                cells = {row[column] for row in head if column < len(row)}
-                found = [cell for cell in cells if source.index.find(cell, near=file)]
-                # A column of row numbers can match images called 1.jpg; whole names are surer.
-                best = max(
-                    best, (len(found), sum("." in cell for cell in found), separator, -column)
-                )
-        if best[0]:
-            yield _table(source, file, list(_rows(file, text, best[2])), -best[3])
+    return filter(None, (read_table(source, file) for file in source.named(".csv", ".tsv")))
+
+
+def read_table(source: Source, file: str) -> Table | None:
+    """None if it names no images. Separator and column are those that name the most."""
+    text, best = source.text(file), (0, 0, ",", 0)
+    for separator in ",;\t|":
+        head = [cells for _, cells in islice(_rows(file, text, separator), _SNIFFED_ROWS)]
+        width = max(map(len, head), default=0)
+        for column in range(width * (width > 1)):
+            cells = {row[column] for row in head if column < len(row)}
+            found = [cell for cell in cells if source.index.find(cell, near=file)]
+            # A column of row numbers can match images called 1.jpg; whole names are surer.
+            best = max(best, (len(found), sum("." in cell for cell in found), separator, -column))
+    return _table(source, file, text, best[2], -best[3]) if best[0] else None
 
 
 def _rows(file: str, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -69,7 +79,8 @@ def _rows(file: str, text: str, separator: str) -> Iterator[tuple[int, list[str]
         raise Fault(f"{file} line {reader.line_num}: {error}. Save it again as CSV.") from error
 
 
-def _table(source: Source, file: str, rows: list[tuple[int, list[str]]], column: int) -> Table:
+def _table(source: Source, file: str, text: str, separator: str, column: int) -> Table:
+    rows = list(_rows(file, text, separator))
     width = max(len(cells) for _, cells in rows)
     rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
     first = next(i for i, (_, cells) in enumerate(rows) if source.index.find(cells[column]))
@@ -81,9 +92,11 @@ def _table(source: Source, file: str, rows: list[tuple[int, list[str]]], column:
     ]
     if not full:
         missing = [row for row in rows[:first] if is_image(row[1][column])]
-        return Table(file, [], missing + rows[first:], column)
+        return Table(file, [], missing + rows[first:], column, separator)
     titles = rows[full[-1]][1]
-    return Table(file, titles, [row for row in rows[full[-1] + 1 :] if row[1] != titles], column)
+    return Table(
+        file, titles, [row for row in rows[full[-1] + 1 :] if row[1] != titles], column, separator
+    )
 
 
 def read(source: Source) -> tuple[list[str], list[Sample]]:
@@ -102,31 +115,42 @@ def read(source: Source) -> tuple[list[str], list[Sample]]:
     return names, samples
 
 
-def _read_table(source: Source, table: Table, class_of: dict[str, tuple[str, str]]) -> None:
-    own_split = split_named(stem(table.file), strict=False) or split_of_folder(parent(table.file))
-    split_columns = table.column(_SPLIT_TITLES)
-    for (line, cells), name in zip(table.rows, _classes(source, table), strict=True):
-        where, written = f"{table.file} line {line}", cells[table.image_column]
-        split = cells[split_columns[0]] if split_columns else ""
-        if split and not split_named(split):
-            source.faults.append(f"{where}: the split is '{split}'. Write train, val or test.")
+def rows_of(source: Source, table: Table) -> Iterator[tuple[str, Row]]:
+    """Each row that names an image, with that image."""
+    columns = class_columns(source, table)
+    for place, (line, cells) in enumerate(table.rows):
+        is_named, written = len(columns) == 1, cells[table.image_column]
+        name = (
+            tidy(cells[columns[0]]) if is_named else _flagged(source, table, columns, line, cells)
+        )
         matches = source.index.find(written, near=table.file)
         if len(matches) > 1:
             matches = source.index.find(f"{name}/{written}", near=table.file)
-        for image in one_image(source, matches, where, written):
-            if name.casefold() in _NO_VALUE:
-                continue
-            first, first_place = class_of.setdefault(image, (name, where))
-            if first != name:
-                source.faults.append(
-                    f"{image} is '{first}' in {first_place} but '{name}' in {where}. Keep one."
-                )
-            if chosen := split_named(split) or own_split:
-                source.declared.setdefault(chosen, []).append(image)
+        for image in one_image(source, matches, f"{table.file} line {line}", written):
+            yield image, Row(table, place, name * (name.casefold() not in _NO_VALUE))
 
 
-def _classes(source: Source, table: Table) -> list[str]:
-    """Each row's class: from one column, or from a column of 0 and 1 for each class."""
+def _read_table(source: Source, table: Table, class_of: dict[str, tuple[str, str]]) -> None:
+    own_split = split_named(stem(table.file), strict=False) or split_of_folder(parent(table.file))
+    split_columns = table.column(_SPLIT_TITLES)
+    for image, (_, place, name) in rows_of(source, table):
+        line, cells = table.rows[place]
+        where, split = f"{table.file} line {line}", cells[split_columns[0]] if split_columns else ""
+        if split and not split_named(split):
+            source.faults.append(f"{where}: the split is '{split}'. Write train, val or test.")
+        if not name:
+            continue
+        first, first_place = class_of.setdefault(image, (name, where))
+        if first != name:
+            source.faults.append(
+                f"{image} is '{first}' in {first_place} but '{name}' in {where}. Keep one."
+            )
+        if chosen := split_named(split) or own_split:
+            source.declared.setdefault(chosen, []).append(image)
+
+
+def class_columns(source: Source, table: Table) -> list[int]:
+    """The one that names each row's class; or a column of 0 and 1 for each class."""
     if table.column(("xmin", "x1", "bbox")):
         raise Fault(f"{table.file} lists boxes, not image classes. Export them as YOLO or COCO.")
     skipped = {table.image_column, *table.column(_SPLIT_TITLES)}
@@ -136,12 +160,12 @@ def _classes(source: Source, table: Table) -> list[str]:
         if i not in skipped and any(cells[i] for _, cells in table.rows)
         if not table.titles or table.titles[i]
     ]
-    chosen = source.options.class_column
+    chosen = source.options.class_column if table.file != APP_TABLE else None
     columns = table.column((chosen.casefold().replace("_", " "),) if chosen else _CLASS_TITLES)
     if not (columns or chosen):
         flags = {cells[i] for _, cells in table.rows for i in others}
         if table.titles and len(others) > 1 and flags <= {"0", "1", "0.0", "1.0"}:
-            return [_flagged(source, table, others, *row) for row in table.rows]
+            return others
         columns = others
     if len(columns) != 1:
         titles = some(table.titles[i] for i in others) if table.titles else "none has a title"
@@ -149,7 +173,7 @@ def _classes(source: Source, table: Table) -> list[str]:
             f"{table.file}: it is unclear which column holds the class ({titles}). "
             "Name it with --data.class_column."
         )
-    return [tidy(cells[columns[0]]) for _, cells in table.rows]
+    return columns
 
 
 def _flagged(source: Source, table: Table, columns: list[int], line: int, cells: list[str]) -> str:

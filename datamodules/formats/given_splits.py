@@ -1,5 +1,6 @@
 """Splits that the user made: in a split file, in the labels, in list files, or as folders."""
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from lightning_plants.core.errors import some
 from lightning_plants.core.samples import Sample, not_excluded
 from lightning_plants.datamodules.folder import Fault, parent, stem
 from lightning_plants.datamodules.formats.layout import PathIndex, fold, split_named
+from lightning_plants.datamodules.formats.progress import PROGRESS_FILE, Progress
 from lightning_plants.datamodules.formats.source import Source
 
 
@@ -23,6 +25,7 @@ def apply_given_splits(source: Source, samples: Sequence[Sample]) -> None:
         if first in members and members[first] == members.get(second):
             del members[second]
             source.warn("A split that repeats another was passed over", f"{second} is {first}")
+    _leave_out_to_do(source, samples)
     samples = not_excluded(samples)
     for sample in samples:
         named = [s for s in ("val", "test", "train") if sample.name in members.get(s, ())]
@@ -38,6 +41,19 @@ def apply_given_splits(source: Source, samples: Sequence[Sample]) -> None:
                 source.exclude(sample, "they are in none of the splits")
     if source.labelled is not None:
         _note_unlabelled(source, not_excluded(samples), source.labelled)
+
+
+def _leave_out_to_do(source: Source, samples: Sequence[Sample]) -> None:
+    """Images that the app lists as not yet labelled are no background, unless they are by now."""
+    files = [name for name in source.named(".json") if name.rpartition("/")[2] == PROGRESS_FILE]
+    for file in files if source.labelled is not None else ():
+        to_do = Progress.parse(source.bytes(file), file).to_do
+        waiting = {posixpath.join(parent(file), name) for name in to_do} - (
+            source.labelled or set()
+        )
+        for sample in samples:
+            if sample.name in waiting:
+                source.exclude(sample, "the app lists them as still to do")
 
 
 def _note_unlabelled(source: Source, samples: Sequence[Sample], labelled: set[str]) -> None:

@@ -70,7 +70,7 @@ def parse(source: Source, file: str, content: dict[str, Any]) -> Record:
         with entry(source, where):
             if tidy(shape["label"]) in _NO_CLASS:
                 source.warn(f"Shapes labelled {' or '.join(_NO_CLASS)} were passed over", where)
-            elif thing := _thing(shape, size):
+            elif thing := thing_in(shape, size):
                 group = shape.get("group_id")
                 parts[(place,) if group is None else (thing.name, group)].append(thing)
             else:
@@ -79,9 +79,11 @@ def parse(source: Source, file: str, content: dict[str, Any]) -> Record:
     return Record(file, str(content.get("imagePath") or ""), size, things)
 
 
-def _thing(shape: dict[str, Any], size: Size | None) -> Thing | None:
+def thing_in(shape: dict[str, Any], size: Size | None) -> Thing | None:
     kind, name = shape.get("shape_type") or "polygon", shape["label"]
     points = np.array(shape["points"], np.float32).reshape(-1, 2)
+    if tidy(name) in _NO_CLASS:
+        return None
     if kind == "rectangle":
         return Thing.outlined(name, [box_outline([*points.min(0), *points.max(0)])])
     if kind == "circle":

@@ -5,6 +5,7 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
+from lightning_plants.core.images import Size
 from lightning_plants.core.samples import Sample
 from lightning_plants.datamodules.folder import Fault, parent
 from lightning_plants.datamodules.formats.layout import pair
@@ -19,6 +20,7 @@ from lightning_plants.datamodules.formats.records import (
     recorded_size,
 )
 from lightning_plants.datamodules.formats.source import MAX_OBJECTS, Source, too_many_objects
+from lightning_plants.datamodules.formats.writing import VOC_SIDES
 
 _MAX_BYTES = 64 << 20
 
@@ -36,22 +38,28 @@ def parse_xml(file: str, content: bytes) -> Element:
         raise Fault(f"{file}: not valid XML ({error}). Save it again, as UTF-8.") from error
 
 
+def size_in(root: Element) -> Size | None:
+    return recorded_size(root.findtext("size/width"), root.findtext("size/height"))
+
+
+def thing_in(node: Element) -> Thing:
+    sides = {side.tag: side.text or "" for side in node.findall("bndbox/*")}
+    return Thing(node.findtext("name", ""), [number(sides[tag]) for tag in VOC_SIDES])
+
+
 def parse(source: Source, file: str) -> Record | None:
     """None for XML of another kind."""
     root = parse_xml(file, source.bytes(file, _MAX_BYTES))
     if root.tag != "annotation":
         return None
-    size = recorded_size(root.findtext("size/width"), root.findtext("size/height"))
-    record = Record(file, root.findtext("filename") or "", size)
+    record = Record(file, root.findtext("filename") or "", size_in(root))
     objects = root.findall("object")
     if len(objects) > MAX_OBJECTS:
         raise too_many_objects(file)
     for place, node in enumerate(objects, 1):
         where = f"{file} object {place}"
         with entry(source, where):
-            sides = {side.tag: side.text or "" for side in node.findall("bndbox/*")}
-            box = [number(sides[tag]) for tag in ("xmin", "ymin", "xmax", "ymax")]
-            record.things.append(Thing(node.findtext("name", ""), box))
+            record.things.append(thing_in(node))
             if node.findtext("difficult", "").strip().lower() in ("1", "true"):
                 source.warn("Objects marked difficult are trained on and scored as usual", where)
     return record

@@ -63,12 +63,13 @@ def voc_document(image: str, size: Size, things: Iterable[Thing] = ()) -> Elemen
     root = _add(Element("annotation"), filename=image.rpartition("/")[2])
     _add(SubElement(root, "size"), width=size[0], height=size[1], depth=3)
     root.extend(map(voc_object, things))
-    ElementTree.indent(root, "\t")
     return root
 
 
-def xml_text(root: Element) -> str:
-    return ElementTree.tostring(root, "unicode") + "\n"
+def xml_text(root: Element, inner_indent: str = "") -> str:
+    """With an `inner_indent`, as it stands within the root."""
+    ElementTree.indent(root, inner_indent or "\t", bool(inner_indent))
+    return inner_indent + ElementTree.tostring(root, "unicode") + "\n"
 
 
 def labelme_shapes(thing: Thing, group: int | None = None) -> list[dict[str, Any]]:

@@ -10,7 +10,7 @@ from lightning_plants.datamodules.formats.class_names import is_class_list
 from lightning_plants.datamodules.formats.layout import fold, pair, split_named
 from lightning_plants.datamodules.formats.source import MAX_OBJECTS, Source, too_many_objects
 from lightning_plants.datamodules.formats.yolo_description import Description, describe
-from lightning_plants.datamodules.formats.yolo_rows import Row, parse_row
+from lightning_plants.datamodules.formats.yolo_rows import Row, parse_row, row_text
 
 _PROSE = re.compile(r"readme|licen[cs]e|notes?$|requirements", re.IGNORECASE)
 
@@ -59,7 +59,7 @@ def _read_labels(source: Source, sample: Sample, file: str, description: Descrip
         raise too_many_objects(file)
     rows: dict[str, Row] = {}
     for number, line in enumerate(lines, 1):
-        text = line.partition("#")[0].strip(" \t,;\ufeff\xa0\x1a")
+        text = row_text(line)
         if not text:
             continue
         where = f"{file} line {number}"

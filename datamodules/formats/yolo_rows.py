@@ -17,6 +17,11 @@ class Row(NamedTuple):
     has_score: bool = False
 
 
+def row_text(line: str) -> str:
+    """A line without its comment and padding; empty if it holds no object."""
+    return line.partition("#")[0].strip(" \t,;\ufeff\xa0\x1a")
+
+
 def numbers_in(line: str) -> list[float]:
     """The numbers of a line that spaces, tabs, commas or semicolons separate."""
     words = line.replace(";", " ").replace('"', " ").split()

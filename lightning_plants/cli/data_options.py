@@ -10,7 +10,7 @@ from lightning_plants.datamodules.options import DATA_OPTIONS
 _STRUCTURED = ("split_shares", "split_seed", "mask_classes")
 
 
-def _structured(text: str) -> Any:
+def structured(text: str) -> Any:
     try:
         return yaml.safe_load(text)
     except yaml.YAMLError as error:
@@ -19,7 +19,7 @@ def _structured(text: str) -> Any:
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
     for name, option in DATA_OPTIONS.items():
-        kind = _structured if name in _STRUCTURED else str
+        kind = structured if name in _STRUCTURED else str
         about = option.metadata["about"]
         parser.add_argument(f"--data.{name}", dest=name, metavar="X", type=kind, help=about)
 

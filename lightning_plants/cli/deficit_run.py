@@ -13,11 +13,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from lightning_plants.cli import options
 from lightning_plants.cli.deficit_labels import read_truths, report_ablation
-from lightning_plants.core.errors import UserError, require, some
+from lightning_plants.core.errors import require, some
 from lightning_plants.core.files import RESULTS_MARK, atomic
 from lightning_plants.core.threads import with_progress
 from lightning_plants.inference import video
@@ -48,16 +46,11 @@ def run(given: argparse.Namespace, items: list[Item]) -> int:
         video.still(camera)  # a wrong number should not show only when the hours begin
     _claim(given, cascade, camera)
     gc.enable()
-    try:
-        with FileLock(given.out / ".lock", timeout=0):
-            records = Records(given.out / RECORDS)
-            if camera:
-                return _watch(given, cascade, camera, records)
-            return _go_through(given, cascade, items, records)
-    except Timeout as error:
-        raise UserError(
-            f"Another command is writing to {given.out}. Give another --out."
-        ) from error
+    with RunFolder(given.out).locked():
+        records = Records(given.out / RECORDS)
+        if camera:
+            return _watch(given, cascade, camera, records)
+        return _go_through(given, cascade, items, records)
 
 
 def _claim(given: argparse.Namespace, cascade: Cascade, camera: Camera | None) -> None:
@@ -110,7 +103,7 @@ def _watch(given: argparse.Namespace, cascade: Cascade, camera: Camera, records:
             write_plot(records.rows, given.out / PLOT)
             print(shot.time, finding.error or ", ".join(describe(finding)), flush=True)
             status = finding.status
-    return options.UNREADABLE if status == UNREADABLE else 0
+    return options.INCOMPLETE if status == UNREADABLE else 0
 
 
 def _go_through(
@@ -144,4 +137,4 @@ def _go_through(
     if truths:
         report_ablation(cascade, truths, given.out)
     print(f"Written to {given.out}: {RECORDS}, {PLOT}, overlays/")
-    return options.UNREADABLE if statuses[UNREADABLE] else 0
+    return options.INCOMPLETE if statuses[UNREADABLE] else 0

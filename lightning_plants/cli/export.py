@@ -37,6 +37,7 @@ def main(args: list[str]) -> None:
 
 def _export(given: argparse.Namespace, source: Path, out: Path) -> None:
     from lightning_plants.cli.scored_images import RunData, images_to_score
+    from lightning_plants.core.samples import evenly
     from lightning_plants.datamodules.synthetic.scenes import draw_scene
     from lightning_plants.inference.agreement import difference
     from lightning_plants.inference.export import check_exportable, to_onnx
@@ -47,10 +48,14 @@ def _export(given: argparse.Namespace, source: Path, out: Path) -> None:
     model, run, val = load_model(source, vars(given)), RunData.read(source.parent), []
     check_exportable(model)
     with contextlib.nullcontext() if given.int8 or given.root else contextlib.suppress(UserError):
-        val = images_to_score(run, given.root, {}, "val", model)
-    train = images_to_score(run, given.root, {}, "train", model, notes=False) if given.int8 else []
+        val = images_to_score(run, given.root, {}, "val", model).samples
+    train = (
+        images_to_score(run, given.root, {}, "train", model, notes=False).samples
+        if given.int8
+        else []
+    )
     photos = [
-        sample.source() for sample in _evenly(val, 1 if model.preprocessing.tile else _CHECKED)
+        sample.source() for sample in evenly(val, 1 if model.preprocessing.tile else _CHECKED)
     ]
     photos = photos or [draw_scene(seed).image.resize((400, 300)) for seed in range(_CHECKED)]
     with atomic(out) as partial:
@@ -70,24 +75,21 @@ def _export(given: argparse.Namespace, source: Path, out: Path) -> None:
     print(f"Written to {out} ({out.stat().st_size / 1e6:.1f} MB)")
 
 
-def _evenly(items: Any, most: int) -> list[Any]:
-    count = min(most, len(items))
-    return [items[i * len(items) // count] for i in range(count)]
-
-
 def _quantise(proto: Any, file: Path, original: Any, train: Any, val: Any, max_loss: float) -> None:
     import torch
 
     from lightning_plants.cli.summary import describe_scores
+    from lightning_plants.core.samples import evenly
     from lightning_plants.datamodules.pixels import Pixels
     from lightning_plants.datamodules.tiling import tiled
-    from lightning_plants.evaluation.scoring import TITLES, score_samples
+    from lightning_plants.evaluation.scores import TITLES
+    from lightning_plants.evaluation.scoring import score_samples
     from lightning_plants.inference.exported import ExportedModel
     from lightning_plants.inference.int8 import quantised
 
     def measured(title: str, model: Any) -> Any:
         scorer, times = score_samples(model, val, torch.device("cpu")), []
-        for canvas in _evenly(canvases, _TIMED):
+        for canvas in evenly(canvases, _TIMED):
             started = time.perf_counter()
             model.predict(torch.from_numpy(canvas[None]), model.threshold)
             times.append(1000 * (time.perf_counter() - started))
@@ -95,7 +97,7 @@ def _quantise(proto: Any, file: Path, original: Any, train: Any, val: Any, max_l
         print(f"{title:8}{size:7.1f} MB{statistics.median(times):8.1f} ms  {scores}", flush=True)
         return scorer
 
-    shown = _evenly(tiled(train, original.preprocessing.tile), _CALIBRATION)
+    shown = evenly(tiled(train, original.preprocessing.tile), _CALIBRATION)
     canvases = Pixels(train, original.preprocessing).fetch(shown)
     print(f"Calibrating on {len(shown)} training images; scoring {len(val)} validation images:")
     before = measured("float32", original)

@@ -1,15 +1,17 @@
 """`lightning fit`: its own arguments. The rest go to LightningCLI."""
 
 import argparse
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lightning_plants.cli.devices import is_first_rank
 from lightning_plants.cli.main import Parser
+from lightning_plants.cli.options import number
 from lightning_plants.cli.recipes import read_recipe
 from lightning_plants.configs import shipped
 from lightning_plants.core.errors import require
-from lightning_plants.training.run_folder import RunFolder
+from lightning_plants.training.run_folder import CONFIG, RunFolder, is_run
 
 if TYPE_CHECKING:
     from lightning_plants.cli.settings import Settings
@@ -69,10 +71,20 @@ def main(args: list[str]) -> None:
     parser = config_parser("fit", "the run folder (default: runs/<config>-<n>)")
     about = "also write each validation and test image's prediction to predictions.csv"
     parser.add_argument("--predictions", action="store_true", help=about)
+    about = "go on from the run's last checkpoint; start afresh if it has none"
+    parser.add_argument("--resume", action="store_true", help=about)
+    about = "between checkpoints (default: 60, or more if saving takes over 2%% of the time)"
+    parser.add_argument("--save_every", type=number(float, 0), metavar="SECONDS", help=about)
     own, overrides = parser.parse_known_args(args)
-    if own.out and is_first_rank() and not (own.help or own.print_config):
+    own.resume |= os.environ.get("SLURM_RESTART_COUNT", "0") != "0"  # the job was queued again
+    goes_on = own.resume and own.out and is_run(own.out)
+    require(
+        bool(own.config or own.help or not goes_on),
+        f"Name the run's config too: -c {Path(own.out or '', CONFIG)}",
+    )
+    if own.out and is_first_rank() and not (own.help or own.print_config or goes_on):
         RunFolder.check_free(own.out)
     if settings := read_settings(parser, own, overrides):
         from lightning_plants.cli.training_run import train
 
-        train(settings, own.out, settings.recipes[0].name, own.predictions)
+        train(settings, own)

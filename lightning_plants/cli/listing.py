@@ -15,6 +15,7 @@ def main(args: list[str]) -> None:
     names = {f"{kind}s": registry.names() for kind, registry in REGISTRIES.items()}
     names["datasets"] = DATASETS.names()
     names["configs"] = list(shipped())
+    names["sweeps"] = list(shipped("sweeps"))
     if as_json:
         print(json.dumps(names))
         return

@@ -13,13 +13,17 @@ from lightning_plants.core.errors import UserError, did_you_mean, unknown_name
 
 # name: (module, function, what it does)
 COMMANDS = {
-    "fit": ("fit", "main", "Train a model: lightning fit -c mae_yolo --data.root DIR"),
+    "fit": ("fit", "main", "Train a model: lightning fit -c detect --data.root DIR"),
     "validate": ("score", "validate", "Score a trained model on the validation split"),
     "test": ("score", "test", "Score a trained model on the test split"),
     "predict": ("predict", "main", "Run a model on photos, videos or a camera"),
     "export": ("export", "main", "Write a model as an ONNX file, in float32 or int8"),
     "deficit": ("deficit", "main", "Find the dry share of a green wall, in frames or by camera"),
     "crossval": ("crossval", "main", "Cross-validate a config: a fresh model for each fold"),
+    "sweep": ("sweep", "main", "Train a grid of settings and seeds on one split, and compare them"),
+    "compare": ("compare", "main", "Compare runs, with paired differences and their intervals"),
+    "explain": ("explain", "main", "Show what a model sees: activation maps, attention, features"),
+    "app": ("app", "main", "Recognise and label photos in the browser"),
     "audit": ("audit", "main", "Check a folder: its format, counts, faults, groups and leaks"),
     "profile": ("profile", "main", "Measure a model's parameters, MACs, latency and memory"),
     "list": ("listing", "main", "List the backbones, necks, heads and configs"),

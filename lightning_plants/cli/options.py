@@ -9,7 +9,7 @@ from typing import Any
 from lightning_plants import __version__
 from lightning_plants.core.files import RESULTS_MARK, write_text
 
-UNREADABLE = 3  # the exit code of a command that did all else, but could not read some photos
+INCOMPLETE = 3  # the exit code of a command that did all but some photos, or some runs
 
 
 def path(text: str) -> Path:

@@ -82,7 +82,7 @@ class PredictionRun:
         if is_cut:
             print("Stopped early. The files hold the images so far.", file=sys.stderr)
             return 128 + self.stopped_by
-        return options.UNREADABLE if self.unreadable else 0
+        return options.INCOMPLETE if self.unreadable else 0
 
     @contextmanager
     def _stopping_between_images(self) -> Iterator[None]:

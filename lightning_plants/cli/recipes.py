@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from lightning_plants.configs import shipped
-from lightning_plants.core.errors import UserError, unknown_name
+from lightning_plants.core.errors import UserError, newer_file, unknown_name
 
 FORMAT_VERSION = 1
 
@@ -38,6 +38,6 @@ def read_recipe(given: str | Path) -> Recipe:
     if not isinstance(settings, dict) or not isinstance(settings.get("sample") or {}, dict):
         raise UserError(f"{path} must hold settings under model, data, trainer and sample.")
     if settings.pop("format_version", FORMAT_VERSION) not in range(FORMAT_VERSION + 1):
-        raise UserError(f"{path} is in a newer format than this release reads. Upgrade it.")
+        raise newer_file(path)
     sample = settings.pop("sample", None) or {}
     return Recipe(path, settings, sample)

@@ -3,52 +3,77 @@
 import json
 from functools import partial
 
-from lightning_plants.cli.data_options import add_data_options, given_data_options
+from lightning_plants.cli import options
+from lightning_plants.cli.data_options import add_data_options, given_data_options, structured
 from lightning_plants.cli.main import Parser
-from lightning_plants.cli.options import add_model
-from lightning_plants.core.errors import require
+from lightning_plants.datamodules.options import checked_area_limits
+from lightning_plants.training.run_folder import RunFolder
 
 
 def _score(command: str, split: str, args: list[str]) -> None:
     parser = Parser(command)
-    add_model(parser, "a run folder, a model file or an .onnx file")
-    parser.add_argument(
-        "--data.root", dest="root", metavar="DIR", help="other data than the run's own"
+    add = parser.add_argument
+    options.add_model(parser, "a run folder, a model file or an .onnx file")
+    add("--data.root", dest="root", metavar="DIR", help="other data than the run's own")
+    about = "by default, the run's"
+    add(
+        "--data.batch_size", dest="batch_size", metavar="N", type=options.number(int, 1), help=about
     )
-    parser.add_argument(
-        "--data.batch_size", dest="batch_size", metavar="N", type=int, help="by default, the run's"
-    )
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add("--data.area_limits", dest="area_limits", metavar="[A,B]", type=structured, help=about)
+    about = "for precision, recall, F1 and counts (default: the one that fit chose)"
+    add("--threshold", type=options.number(float, 0, 1), metavar="T", help=about)
+    about = "write a report, figures and tables to this new or empty folder"
+    add("--out", "--report", type=options.path, metavar="DIR", help=about)
+    add("--json", action="store_true", help="print one JSON object")
+    options.add_device(parser)
     add_data_options(parser)
     given = parser.parse_args(args)
-    batch_size = given.batch_size
-    require(
-        batch_size is None or batch_size > 0, f"--data.batch_size is {batch_size}. Give at least 1."
-    )
+    limits = checked_area_limits(given.area_limits)
+    if given.out:
+        RunFolder.check_free(given.out)
 
     from lightning_plants.cli import summary
     from lightning_plants.cli.scored_images import RunData, images_to_score
-    from lightning_plants.core.hardware import default_device, keep_freed_memory
+    from lightning_plants.core.hardware import chosen_device, keep_freed_memory
     from lightning_plants.evaluation.scoring import score_samples
     from lightning_plants.inference.predictor import open_model
     from lightning_plants.model_file import model_path
 
     keep_freed_memory()
-    model = open_model(given.model, vars(given))
+    model, device = open_model(given.model, vars(given)), chosen_device(given.device)
+    model.threshold = model.threshold if given.threshold is None else given.threshold
     run = RunData.read(model_path(given.model).parent)
-    options = given_data_options(vars(given))
-    batch_size = batch_size or run.settings.get("batch_size", 8)  # losses are means within a batch
-    samples = images_to_score(run, given.root, options, split, model)
-    metrics = score_samples(model, samples, default_device(), batch_size).metrics()
+    dataset = images_to_score(run, given.root, given_data_options(vars(given)), split, model)
+    # The run's batch size, as losses are means within a batch.
+    batch_size = given.batch_size or run.settings.get("batch_size", 8)
+    scorer = score_samples(model, dataset.samples, device, batch_size)
+    metrics = scorer.metrics()
+    if given.out:
+        from lightning_plants.cli.run_results import write_metrics, write_report, write_tables
+
+        folder = RunFolder(RunFolder.claim(given.out, command))
+        options.mark_results(folder.path, command, model=given.model, data=str(dataset.root))
+        write_tables(folder, {split: scorer}, predictions=True)
+        write_metrics(folder, {split: scorer})
+        write_report(
+            folder,
+            name=f"{model_path(given.model).resolve().parent.name} on {dataset.root.name}",
+            dataset=dataset,
+            scorers={split: scorer},
+            is_synthetic=not (given.root or run.settings.get("root")),
+            area_limits=limits or run.settings.get("area_limits"),
+        )
     if given.json:
         print(json.dumps(metrics))
         return
-    print(f"{len(samples)} images in {samples[0].root}")
-    width = max([len(split), *(len(name) + 2 for name in model.class_names)])
-    print(f"{split:{width}}  {summary.describe_overall(metrics)}")
+    print(f"{len(dataset.samples)} images in {dataset.root}")
+    summary.print_scores({split: scorer})
+    width = max(map(len, model.class_names), default=0)
     for name in model.class_names:
         if scores := summary.describe_scores(metrics, "{}/" + name):
-            print(f"  {name:{width - 2}}  {scores}")
+            print(f"  {name:{width}}  {scores}")
+    if given.out:
+        print(f"Written to {folder.path}: {', '.join(folder.written())}")
 
 
 validate = partial(_score, "validate", "val")

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from lightning_plants.cli import summary
 from lightning_plants.cli.data_options import given_data_options
 from lightning_plants.cli.recipes import read_recipe
 from lightning_plants.core.errors import UserError, require, some
-from lightning_plants.core.samples import IGNORE, Sample, mark_related
+from lightning_plants.core.samples import IGNORE, Dataset, Sample, mark_related
 from lightning_plants.datamodules.options import Options
 from lightning_plants.datamodules.pretraining import open_folder
 from lightning_plants.datamodules.synthetic.sample import sample_folder
@@ -59,7 +60,7 @@ def images_to_score(
     split: str,
     model: Model,
     notes: bool = True,
-) -> list[Sample]:
+) -> Dataset:
     """The run's own split if these are its images; else the folder's split; else all of them."""
     settings, saved = run.settings, run.split
     own_root = settings.get("root")
@@ -110,7 +111,7 @@ def images_to_score(
         summary.print_notes(reading.dataset)
     if model.class_names:
         renumber(samples, reading.dataset.class_names, model.class_names)
-    return samples
+    return replace(reading.dataset, samples=samples, class_names=list(model.class_names))
 
 
 def renumber(samples: Sequence[Sample], theirs: Sequence[str], ours: Sequence[str]) -> None:

@@ -185,6 +185,9 @@ class Settings(LightningCLI):
         if self.model.length and trainer.max_epochs is None and trainer.max_steps < 1:
             epochs = epochs_for(self.model.length, len(data.examples("train")))
             trainer.max_epochs = self.config_init.trainer.max_epochs = epochs
+        self.config.data.init_args.image_size = data.preprocessing.image_size
+        if "window" in self.config.data.init_args:
+            self.config.data.init_args.window = data.window
         for name in ("format", "black_outside"):
             self.config.data.init_args[name] = getattr(data.options, name)
 

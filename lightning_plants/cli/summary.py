@@ -3,11 +3,13 @@
 import math
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lightning_plants.core.errors import some
 from lightning_plants.core.samples import EXCLUDED, SPLITS, Dataset, describe_notes
-from lightning_plants.evaluation.scoring import titles_of
+from lightning_plants.core.tables import shown
+from lightning_plants.evaluation.intervals import why_none
+from lightning_plants.evaluation.scores import titles_of
 from lightning_plants.models import Model
 
 if TYPE_CHECKING:  # `validate` need not wait for Lightning
@@ -41,7 +43,7 @@ def describe_model(model: Model, weights: str) -> str:
 def describe_training(data: "PlantData", trainer: "Trainer") -> str:
     device, ranks = trainer.strategy.root_device, trainer.world_size
     examples = len(data.examples("train"))
-    batch_size = min(data.batch_size, math.ceil(examples / ranks))
+    batch_size = min(data.batch_size, math.ceil(examples * data.windows_each / ranks))
     places = {"device": "on the device", "disk": "cached on disk", "none": "decoded at each use"}
     pixels = places[data.pixels.to(device).where]
     if data.pixels.where == "none" and data.cache != "none":
@@ -49,6 +51,7 @@ def describe_training(data: "PlantData", trainer: "Trainer") -> str:
     where, each = (f"{ranks} x {device.type}", " each") if ranks > 1 else (device, "")
     tile = data.preprocessing.tile
     what = f"{examples} tiles of {tile} px" if tile else "images"
+    each += f" windows of {data.window} px" * bool(data.window)
     return f"Training: {where}, {trainer.precision}, batches of {batch_size}{each}; {what} {pixels}"
 
 
@@ -60,9 +63,22 @@ def describe_scores(metrics: Mapping[str, float], key: str = "{}") -> str:
     )
 
 
-def describe_overall(metrics: Mapping[str, float]) -> str:
-    """A split's scores, with those of the untouched groups where it has them."""
-    return describe_scores(metrics) + _describe_untouched(metrics)
+def print_scores(scorers: Mapping[str, Any]) -> None:
+    """Each split's scores and intervals, with those of the untouched groups where it has them."""
+    for split, scorer in scorers.items():
+        metrics, intervals = scorer.overall(), scorer.intervals
+        print(f"  {split:4}  {describe_scores(metrics)}{_describe_untouched(metrics)}")
+        titles = titles_of(metrics)
+        sure = [
+            f"{titles[k]} {shown(intervals[k])}"
+            for k in scorer.headline
+            if k in titles and k in intervals
+        ]
+        print(
+            f"        95% intervals: {', '.join(sure)}"
+            if sure
+            else f"        {why_none(scorer.groups)}"
+        )
 
 
 def _describe_untouched(metrics: Mapping[str, float]) -> str:

@@ -24,6 +24,8 @@ _REMARKS = (
     ".*sync_dist=True.*",  # scores are joined before they are logged
     ".*`srun` command is available.*",
     "GPU available but not used.*",
+    "train_dataloader yielded None.*",  # to resume with a validation
+    ".*callbacks used to create the checkpoint need to be added.*",
 )
 
 

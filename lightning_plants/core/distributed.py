@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, TypeVar
 
+import torch
 from torch import Tensor
 from torch import distributed as dist
 
@@ -38,3 +39,13 @@ def gathered(value: T) -> list[T]:
     values: list[Any] = [None] * own_rank().of
     dist.all_gather_object(values, value)
     return values
+
+
+def largest(values: list[int], device: torch.device) -> list[int]:
+    """Each value's maximum over the ranks. Every rank must call it."""
+    if own_rank().of == 1:
+        return values
+    dist.all_reduce(
+        joined := torch.tensor(values, dtype=torch.int32, device=device), dist.ReduceOp.MAX
+    )
+    return joined.tolist()

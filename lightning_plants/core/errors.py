@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from lightning_plants import __version__
+
 
 class UserError(Exception):
     """Names the cause and the way out. The command line prints it alone and exits with 2."""
@@ -32,6 +34,14 @@ def unknown_name(kind: str, name: str, choices: Iterable[str], more: str = "") -
     listed = ", ".join(names) or "none"
     return UserError(
         f"Unknown {kind} '{name}'.{did_you_mean(name, names)} Choices: {listed}. {more}".strip()
+    )
+
+
+def newer_file(path: object, written_by: object = None) -> UserError:
+    release = f"lightning_plants {written_by}" if written_by else "a later lightning_plants"
+    return UserError(
+        f"{path} was written by {release}, in a newer format than {__version__} reads. "
+        "Upgrade lightning_plants."
     )
 
 

@@ -3,12 +3,19 @@
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from lightning_plants.core.errors import UserError
+
+MODEL_FILE = "model.safetensors"
 RESULTS_MARK = "made_by.json"  # in each folder of results: the command, and its settings
+
+
+class CannotWrite(UserError, OSError):
+    """A full disk, or a folder that is read-only or gone."""
 
 
 def cache_folder() -> Path:
@@ -18,23 +25,35 @@ def cache_folder() -> Path:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
+def atomic(path: Path, keeps_mode: bool = False) -> Iterator[Path]:
     """Yield a sibling to write to, which replaces `path` only once it is whole and on disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         partial.touch()
-        mode = partial.stat().st_mode
+        mode = (path if keeps_mode and path.exists() else partial).stat().st_mode
         yield partial
-        partial.chmod(mode)  # safetensors would leave a file that only its owner can read
         with partial.open("r+b") as file:
             os.fsync(file.fileno())
+        partial.chmod(mode)  # safetensors would leave a file that only its owner can read
         partial.replace(path)
+    except CannotWrite:
+        raise
+    except OSError as error:
+        raise CannotWrite(
+            f"{path} cannot be written ({error.strerror or error}). Any earlier version of it is "
+            "whole. Make room, or make the folder writable."
+        ) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(content)
 
 
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text atomically."""
-    with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+    write_bytes(path, text.encode(errors="backslashreplace"))

@@ -32,6 +32,18 @@ def chosen_device(name: torch.device | str | None) -> torch.device:
     return device
 
 
+def device_of(model: nn.Module) -> torch.device:
+    """An exported model, which has no parameters, takes its input on the CPU."""
+    return next((parameter.device for parameter in model.parameters()), torch.device("cpu"))
+
+
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    name, threads = torch.cpu.get_capabilities().get("cpu_name"), torch.get_num_threads()
+    return f"{name or platform.machine()} ({threads} CPU thread{'s' * (threads > 1)})"
+
+
 def has_bf16(device_type: str) -> bool:
     """Whether bf16 runs natively. Emulated, it is two to six times slower than fp32."""
     if device_type == "cuda":

@@ -38,7 +38,7 @@ class UnreadableImage(UserError):
 @contextmanager
 def open_image(source: Path | str | bytes) -> Iterator[ImageFile.ImageFile]:
     """Open a file lazily. Any failure to read it within the block names the file."""
-    name = "An embedded image" if isinstance(source, bytes) else source
+    name = "The image" if isinstance(source, bytes) else source
     too_large = UnreadableImage(
         f"{name}: more than the limit of {MAX_PIXELS // 10**6} megapixels. Cut it into tiles."
     )

@@ -5,13 +5,15 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from lightning_plants.core.errors import some
 from lightning_plants.core.images import Size, UnreadableImage
 from lightning_plants.core.tiles import Tile
+
+T = TypeVar("T")
 
 SPLITS = ("train", "val", "test")
 EXCLUDED = "excluded"
@@ -78,6 +80,12 @@ def embedded_image(path: Path) -> bytes:
         raise UnreadableImage(f"{path}: its imageData cannot be read ({error}).") from error
 
 
+def evenly(items: Sequence[T], most: int) -> list[T]:
+    """At most so many of the items, at even steps."""
+    count = min(most, len(items))
+    return [items[i * len(items) // count] for i in range(count)]
+
+
 def not_excluded(samples: Sequence[Sample]) -> list[Sample]:
     return [sample for sample in samples if sample.split != EXCLUDED]
 
@@ -109,6 +117,7 @@ class Dataset:
     notes: dict[str, list[str]] = field(default_factory=dict)  # what was noticed, and where
     grouping: str = ""  # what was grouped, in one line
     duplicates: list[list[str]] = field(default_factory=list)  # sets of copies of one picture
+    split_method: str = ""  # in a sentence
 
     @property
     def warnings(self) -> list[str]:

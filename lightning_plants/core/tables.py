@@ -12,7 +12,7 @@ def _is_formula(text: str) -> bool:
     return text.lstrip().lstrip("'").startswith(("=", "+", "-", "@"))
 
 
-def _as_text(cell: object) -> object:
+def as_text(cell: object) -> object:
     """A spreadsheet would run a name such as `=1+1` as a formula, unless a quote leads it."""
     return f"'{cell}" if isinstance(cell, str) and _is_formula(cell) else cell
 
@@ -21,6 +21,8 @@ def shown(cell: object) -> str:
     """A cell for people to read: shares to three places, and millions and billions by letter."""
     if cell is None:
         return "-"
+    if isinstance(cell, tuple):  # an interval
+        return " to ".join(map(shown, cell))
     if isinstance(cell, int | float):
         for size, letter in ((1e9, "G"), (1e6, "M")):
             if abs(cell) >= size:
@@ -41,7 +43,7 @@ def open_csv(path: Path, mode: str = "w") -> Iterator[Callable[[Iterable[Sequenc
         writer = csv.writer(file)
 
         def add(rows: Iterable[Sequence[object]]) -> None:
-            writer.writerows(map(_as_text, row) for row in rows)
+            writer.writerows(map(as_text, row) for row in rows)
             file.flush()
 
         yield add

@@ -1,7 +1,7 @@
 """Top-k accuracy, macro precision, recall and F1, and the confusion matrix."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,7 +9,8 @@ from torch import Tensor
 
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Batch
-from lightning_plants.evaluation.scorer import Scorer, Scores
+from lightning_plants.evaluation.scorer import Scorer
+from lightning_plants.evaluation.scores import OF_FINDS, Scores, score_counts, summed, tallies
 
 _TOPS = (1, 3, 5)
 
@@ -21,23 +22,24 @@ class Ranking(NamedTuple):
     scores: list[float]
 
 
+def _contributions(truth: np.ndarray, ranked: np.ndarray) -> dict[str, Any]:
+    hits, images = ranked == truth[:, None], np.arange(len(truth))
+    rows = tallies(images, truth, true=1), tallies(images, ranked[:, 0], right=hits[:, 0], said=1)
+    values = {f"acc{top}": hits[:, :top].any(1).astype(float) for top in _TOPS}
+    return {"values": values, "ratios": OF_FINDS, "tallies": np.concatenate(rows)}
+
+
 def score_classes(truth: np.ndarray, ranked: np.ndarray, class_names: Sequence[str]) -> Scores:
     """From (N,) true labels, and the (N, up to 5) likeliest ones."""
-    hits, count = ranked == truth[:, None], len(class_names)
-    right = np.bincount(truth, hits[:, 0], count)
-    true, said = np.bincount(truth, minlength=count), np.bincount(ranked[:, 0], minlength=count)
-    by_class = {
-        "precision": right / said.clip(min=1),
-        "recall": right / true.clip(min=1),
-        "f1": 2 * right / (true + said).clip(min=1),
-    }
-    present = np.flatnonzero(true).tolist()
-    overall = {f"acc{top}": float(hits[:, :top].any(1).mean()) for top in _TOPS}
-    overall |= {name: float(values[present].mean()) for name, values in by_class.items()}
-    return Scores(
-        overall,
-        {class_names[i]: {name: float(own[i]) for name, own in by_class.items()} for i in present},
-    )
+    parts = _contributions(truth, ranked)
+    counts = summed(parts["tallies"], parts["tallies"][:, 1], len(class_names))
+    accuracies = {name: float(own.mean()) for name, own in parts["values"].items()}
+    ratios = score_counts(counts, OF_FINDS, class_names)
+    return Scores(accuracies | ratios.overall, ratios.per_class)
+
+
+def _labels(samples: Sequence[Sample], results: Sequence[Ranking]) -> tuple[np.ndarray, np.ndarray]:
+    return np.array([s.label for s in samples]), np.array([r.labels for r in results])
 
 
 class ClassScorer(Scorer[Ranking]):
@@ -56,8 +58,10 @@ class ClassScorer(Scorer[Ranking]):
         return losses, list(map(Ranking, labels.tolist(), scores.tolist()))
 
     def score(self, samples: Sequence[Sample], results: Sequence[Ranking]) -> Scores:
-        truth, ranked = np.array([s.label for s in samples]), np.array([r.labels for r in results])
-        return score_classes(truth, ranked, self.model.class_names)
+        return score_classes(*_labels(samples, results), self.model.class_names)
+
+    def contributions(self) -> dict[str, Any]:
+        return _contributions(*_labels(self.samples, self.results))
 
     def rows(self, sample: Sample, result: Ranking) -> Iterator[Sequence[object]]:
         names, (first, second, *_), scores = self.model.class_names, *result

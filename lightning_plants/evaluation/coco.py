@@ -12,7 +12,8 @@ from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Detections
 from lightning_plants.datamodules.shapes import box_outline, draw_shape, encode_runs
 
-IOU_50, IOU_75 = 0, 5  # places among COCO's thresholds 0.5, 0.55, ... 0.95
+IOUS, IOU_50, IOU_75 = 10, 0, 5  # COCO's thresholds 0.5, 0.55, ... 0.95, and two places among them
+RECALLS = np.linspace(0, 1, 101)
 ANY_AREA = 1e12
 
 

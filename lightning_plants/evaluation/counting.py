@@ -7,7 +7,7 @@ import numpy as np
 
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Detections
-from lightning_plants.evaluation.scorer import Scores
+from lightning_plants.evaluation.scores import Scores
 
 _CANDIDATES = (np.arange(1, 100) / 100).astype(np.float32)
 _NEARLY = 0.01  # of the best F1, which is the step of COCO's recalls
@@ -34,6 +34,11 @@ class Counts(NamedTuple):
             np.stack([np.bincount(labels, minlength=classes) for labels in said]),
             np.array(list(map(_is_countable, samples))),
         )
+
+    @property
+    def excess(self) -> np.ndarray:
+        """(images,) predicted less true objects; NaN where that is unknown."""
+        return np.where(self.known, (self.said - self.true).sum(1), np.nan)
 
     def errors(self, class_names: Sequence[str]) -> Scores:
         """The mean absolute error of an image's total, and of each class that has true objects."""

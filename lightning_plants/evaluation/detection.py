@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -13,7 +14,9 @@ from lightning_plants.core.structures import Batch, Detections
 from lightning_plants.core.tiles import Tile
 from lightning_plants.evaluation.coco import IOU_50, IOU_75, evaluated
 from lightning_plants.evaluation.counting import Counts, fit_threshold
-from lightning_plants.evaluation.scorer import Scorer, Scores
+from lightning_plants.evaluation.matches import Matches
+from lightning_plants.evaluation.scorer import Scorer
+from lightning_plants.evaluation.scores import OF_FINDS, Scores, score_counts, summed
 
 MIN_SCORE = 0.001  # detections are scored down to this
 
@@ -57,9 +60,13 @@ def score_detections(
 
 class DetectionScorer(Scorer[Detections]):
     monitor = "map"
-    choosable: ClassVar[tuple[str, ...]] = ("map", "map50", "map75", "count_mae")
+    choosable: ClassVar[tuple[str, ...]] = ("map", "map50", "map75", "count_mae", *OF_FINDS)
     headline: ClassVar[tuple[str, ...]] = ("map", "map50", "untouched_map", "untouched_map50")
-    method = "Scores are COCO's average precision, in each photo's own pixels."
+    method = (
+        "AP is COCO's average precision, in each photo's own pixels and with no cap on objects. "
+        "Precision, recall and F1 are macro averages at IoU 0.5; they and the counts use the "
+        "score threshold."
+    )
     columns = ("class", "score", "x1", "y1", "x2", "y2")
     _fitted: float | None = None  # the threshold, on the whole split
 
@@ -79,8 +86,31 @@ class DetectionScorer(Scorer[Detections]):
         curves = Curves.of(evaluated(samples, results, names))
         if self._fitted is None and not self.final:
             self._fitted = fit_threshold(curves.labels, curves.scores, samples, results)
-        counts = Counts.of(samples, results, len(names), self._fitted or self.model.threshold)
-        return replace(curves.means(names) | counts.errors(names), best_threshold=self._fitted)
+        threshold = self._fitted or self.model.threshold
+        kept = [one[one.scores >= threshold] for one in results]
+        rows = Matches.of(samples, kept, names).tallies(samples, threshold)
+        scores = curves.means(names) | score_counts(
+            summed(rows, rows[:, 1], len(names)), OF_FINDS, names
+        )
+        counts = Counts.of(samples, kept, len(names), threshold)
+        return replace(scores | counts.errors(names), best_threshold=self._fitted)
+
+    @cached_property
+    def matches(self) -> Matches:
+        return Matches.of(self.samples, self.results, self.model.class_names)
+
+    @cached_property
+    def counts(self) -> Counts:
+        classes = len(self.model.class_names)
+        return Counts.of(self.samples, self.results, classes, self.model.threshold)
+
+    def contributions(self) -> dict[str, Any]:
+        return {
+            "values": {"count_mae": abs(self.counts.excess)},
+            "ratios": OF_FINDS,
+            "tallies": self.matches.tallies(self.samples, self.model.threshold),
+            "ranked": {"": self.matches.ranked()},
+        }
 
     def rows(self, sample: Sample, result: Detections) -> Iterator[Sequence[object]]:
         """The objects that reach the model's threshold; one empty line if there is none."""
@@ -102,3 +132,9 @@ class InstanceScorer(DetectionScorer):
         names = self.model.class_names
         masks = Curves.of(evaluated(samples, results, names, by_mask=True)).means(names, "mask_")
         return super().score(samples, results) | masks
+
+    def contributions(self) -> dict[str, Any]:
+        parts = super().contributions()
+        masks = Matches.of(self.samples, self.results, self.model.class_names, by_mask=True)
+        parts["ranked"]["mask_"] = masks.ranked()
+        return parts

@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,8 @@ from torch.nn import functional as F
 
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Batch
-from lightning_plants.evaluation.scorer import Scorer, Scores
+from lightning_plants.evaluation.scorer import Scorer
+from lightning_plants.evaluation.scores import Scores
 
 _PANEL_IMAGES, _PANEL_CELL, _PANEL_GAP = 6, 192, 4
 
@@ -38,6 +40,9 @@ class ReconstructionScorer(Scorer[float]):
 
     def score(self, samples: Sequence[Sample], results: Sequence[float]) -> Scores:
         return Scores({"loss": float(np.mean(results))})
+
+    def contributions(self) -> dict[str, Any]:
+        return {"values": {"loss": np.array(self.results)}}
 
     def rows(self, sample: Sample, result: float) -> Iterator[Sequence[object]]:
         yield (round(result, 5),)

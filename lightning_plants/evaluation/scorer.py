@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from functools import cached_property
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -14,6 +14,9 @@ from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Batch
 from lightning_plants.core.tiles import Tile
 from lightning_plants.datamodules.loader import BatchLoader
+from lightning_plants.evaluation.evidence import Evidence
+from lightning_plants.evaluation.intervals import Interval, intervals
+from lightning_plants.evaluation.scores import Scores
 
 R = TypeVar("R")
 
@@ -23,13 +26,14 @@ class LossMeter:
 
     def __init__(self) -> None:
         self._names: list[str] = []
-        self._sums: Tensor | float = 0.0
+        self._sums: Tensor | None = None
         self.images = 0
 
     def add(self, losses: dict[str, Tensor], images: int) -> None:
         if losses:  # an exported model has none
             self._names = list(losses)
-            self._sums = self._sums + torch.stack(list(losses.values())).detach() * images
+            sums = torch.stack(list(losses.values())).detach() * images
+            self._sums = sums if self._sums is None else sums + self._sums.to(sums.device)
             self.images += images
 
     def means(self) -> dict[str, float]:
@@ -42,29 +46,19 @@ class LossMeter:
     def of_all_ranks(self) -> "LossMeter":
         """Every rank must call it."""
         joined = LossMeter()
-        for means, images in gathered((self._own_means(), self.images)):
-            if images:
-                joined.add({name: torch.tensor(mean) for name, mean in means.items()}, images)
+        for state in gathered(self.state()):
+            joined.add_means(*state)
         return joined
 
+    def state(self) -> tuple[dict[str, float], int]:
+        return self._own_means(), self.images
+
+    def add_means(self, means: dict[str, float], images: int) -> None:
+        self.add({name: torch.tensor(mean) for name, mean in means.items()}, images)
+
     def _own_means(self) -> dict[str, float]:
-        values = (self._sums / self.images).tolist() if isinstance(self._sums, Tensor) else []
+        values = [] if self._sums is None else (self._sums / self.images).tolist()
         return dict(zip(self._names, values, strict=True))
-
-
-@dataclass(frozen=True)
-class Scores:
-    """A class with no true example has no scores, and is left out of the means."""
-
-    overall: dict[str, float]
-    per_class: dict[str, dict[str, float]] = field(default_factory=dict)
-    best_threshold: float | None = None  # for objects: the score from which they count
-
-    def __or__(self, other: "Scores") -> "Scores":
-        per_class = {
-            name: own | other.per_class.get(name, {}) for name, own in self.per_class.items()
-        }
-        return Scores(self.overall | other.overall, per_class, self.best_threshold)
 
 
 class Scorer(ABC, Generic[R]):
@@ -81,7 +75,7 @@ class Scorer(ABC, Generic[R]):
 
     def __init__(self, model: Any, loader: BatchLoader, final: bool = False) -> None:
         self.model, self.losses, self.final = model, LossMeter(), final
-        self._all, self._places = loader.samples, loader.places()
+        self._loader, self._all, self._places = loader, loader.samples, loader.places()
         self.samples: list[Sample] = []
         self.results: list[R] = []
 
@@ -96,12 +90,24 @@ class Scorer(ABC, Generic[R]):
     def rows(self, sample: Sample, result: R) -> Iterator[Sequence[object]]:
         """An image's lines in the predictions table."""
 
+    @abstractmethod
+    def contributions(self) -> dict[str, Any]:
+        """The `values`, `ratios`, `tallies` and `ranked` of the split's `Evidence`."""
+
     def add(self, batch: Batch | None) -> None:
         if batch is not None:
             places = self._places[len(self.results) :][: len(batch.images)]
             losses, results = self.judge(batch, [self._all[place] for place in places])
             self.losses.add(losses, len(results))
             self.results += results
+
+    @torch.no_grad()
+    def run(self) -> Self:
+        """Take all the loader's batches, and finish."""
+        for batch in self._loader:
+            self.add(batch)
+        self.finish()
+        return self
 
     def finish(self) -> None:
         """Every rank must call it."""
@@ -128,14 +134,35 @@ class Scorer(ABC, Generic[R]):
     def overall(self) -> dict[str, float]:
         """Scores and losses; where images are related to training ones, also without those."""
         metrics = {**self.scores.overall, **self.losses.means()}
+        return metrics | {f"untouched_{name}": value for name, value in self._untouched.items()}
+
+    @cached_property
+    def _untouched(self) -> dict[str, float]:
         kept = [i for i, sample in enumerate(self.samples) if not sample.related_to_train]
-        if len(kept) < len(self.samples):
-            samples, results = [self.samples[i] for i in kept], [self.results[i] for i in kept]
-            metrics["untouched_images"] = len(kept)
-            if has_truth(samples, self.model.task):
-                untouched = self.score(samples, results).overall
-                metrics |= {f"untouched_{name}": value for name, value in untouched.items()}
-        return metrics
+        if len(kept) == len(self.samples):
+            return {}
+        samples, results = [self.samples[i] for i in kept], [self.results[i] for i in kept]
+        scores = self.score(samples, results).overall if has_truth(samples, self.model.task) else {}
+        return {"images": len(kept), **scores}
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence.of(self.samples, self.model.class_names, **self.contributions())
+
+    @cached_property
+    def intervals(self) -> dict[str, Interval]:
+        """Of the overall scores, named alike."""
+        found, untouched = (
+            intervals([self.evidence]),
+            [not s.related_to_train for s in self.samples],
+        )
+        if not all(untouched):
+            found |= {f"untouched_{k}": v for k, v in intervals([self.evidence], untouched).items()}
+        return found
+
+    @property
+    def groups(self) -> int:
+        return len(set(self.evidence.groups))
 
     def metrics(self) -> dict[str, float]:
         """One split's entry in `metrics.json`."""

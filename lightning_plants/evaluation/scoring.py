@@ -23,40 +23,12 @@ SCORERS: dict[str, type[Scorer[Any]]] = {
     "classify": ClassScorer,
     "pretrain": ReconstructionScorer,
 }
-TITLES = {
-    "map": "AP",
-    "map50": "AP50",
-    "map75": "AP75",
-    "mask_map": "mask AP",
-    "mask_map50": "mask AP50",
-    "mask_map75": "mask AP75",
-    "count_mae": "count MAE",
-    "miou": "mIoU",
-    "dice": "Dice",
-    "acc1": "top-1",
-    "acc3": "top-3",
-    "acc5": "top-5",
-    "precision": "precision",
-    "recall": "recall",
-    "f1": "F1",
-}
-ERRORS = ("loss", "count_mae")  # of which less is better; the other scores run from 0 to 1
-
-
-def titles_of(metrics: Any) -> dict[str, str]:
-    """The scores among `metrics`, with their titles; the loss if there is no other."""
-    return {name: title for name, title in TITLES.items() if name in metrics} or {"loss": "loss"}
 
 
 def score_model(model: Model, loader: BatchLoader) -> Scorer[Any]:
     """Run over a split in float32, as prediction does, so that every machine agrees."""
-    scorer = SCORERS[model.task](model.eval(), loader, final=True)
-    model.to(loader.pixels.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    with torch.no_grad():
-        for batch in loader:
-            scorer.add(batch)
-    scorer.finish()
-    return scorer
+    model.eval().to(loader.pixels.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return SCORERS[model.task](model, loader, final=True).run()
 
 
 def score_samples(

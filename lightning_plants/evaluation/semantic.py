@@ -1,36 +1,31 @@
 """Mean IoU and Dice, from the pixels of a whole split."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_plants.core.distributed import gathered
 from lightning_plants.core.samples import IGNORE, Sample
 from lightning_plants.core.structures import Batch
 from lightning_plants.core.tiles import Tile
 from lightning_plants.datamodules.shapes import semantic_map
-from lightning_plants.evaluation.scorer import Scorer, Scores
+from lightning_plants.evaluation.scorer import Scorer
+from lightning_plants.evaluation.scores import OF_PIXELS, Scores, score_counts, tallies
 
 
-def count_pixels(truth: Tensor, predicted: Tensor, num_classes: int) -> np.ndarray:
-    """(3, K): each class's rightly found, true and predicted pixels, without the ignored ones."""
+def pixel_confusion(truth: Tensor, predicted: Tensor, num_classes: int) -> np.ndarray:
+    """(K, K) pixels by true and predicted class, without the ignored ones."""
     pairs = (truth.int() * num_classes + predicted).flatten()
     table = pairs.bincount(minlength=(IGNORE + 1) * num_classes).view(-1, num_classes)[:num_classes]
-    return torch.stack([table.diagonal(), table.sum(1), table.sum(0)]).cpu().numpy()
+    return table.cpu().numpy()
 
 
-def score_pixels(counts: np.ndarray, class_names: Sequence[str]) -> Scores:
-    """A class that is neither true nor predicted anywhere is left out."""
-    by_class = {
-        name: {"miou": right / (true + said - right), "dice": 2 * right / (true + said)}
-        for name, (right, true, said) in zip(class_names, counts.T.tolist(), strict=True)
-        if true + said
-    }
-    means = {
-        k: float(np.mean([own[k] for own in by_class.values()] or 0)) for k in ("miou", "dice")
-    }
-    return Scores(means, by_class)
+def count_pixels(table: np.ndarray) -> np.ndarray:
+    """(3, K): each class's rightly found, true and predicted pixels."""
+    return np.stack([table.diagonal(), table.sum(1), table.sum(0)])
 
 
 class SemanticScorer(Scorer[np.ndarray]):
@@ -41,6 +36,7 @@ class SemanticScorer(Scorer[np.ndarray]):
     headline = ("miou", "dice", "untouched_miou")
     method = "IoU and Dice count each photo's own pixels, and their means include the background."
     columns = ("class", "true_pixels", "predicted_pixels", "right_pixels")
+    confusion: Any = 0  # (K, K), of the whole split
 
     def judge(
         self, batch: Batch, samples: Sequence[Sample]
@@ -56,14 +52,26 @@ class SemanticScorer(Scorer[np.ndarray]):
             else:
                 predicted, size = chances.max(0).indices, self.model.preprocessing.fitted(size)
             core = sample.tile.core_at(size) if sample.tile else ...
-            counts.append(count_pixels(truth[core], predicted[core], len(chances)))
+            table = pixel_confusion(truth[core], predicted[core], len(chances))
+            self.confusion = self.confusion + table
+            counts.append(count_pixels(table))
         return losses, counts
+
+    def finish(self) -> None:
+        self.confusion = sum(gathered(self.confusion))
+        super().finish()
 
     def joined(self, tiles: Sequence[Tile], results: Sequence[np.ndarray]) -> np.ndarray:
         return np.sum(results, 0)
 
     def score(self, samples: Sequence[Sample], results: Sequence[np.ndarray]) -> Scores:
-        return score_pixels(np.sum(results, 0), self.model.class_names)
+        return score_counts(np.sum(results, 0), OF_PIXELS, self.model.class_names)
+
+    def contributions(self) -> dict[str, Any]:
+        right, true, said = np.stack(self.results, 1)
+        images, labels = places = np.nonzero(true + said)
+        rows = tallies(images, labels, right=right[places], true=true[places], said=said[places])
+        return {"values": {}, "ratios": OF_PIXELS, "tallies": rows}
 
     def rows(self, sample: Sample, result: np.ndarray) -> Iterator[Sequence[object]]:
         for name, (right, true, said) in zip(

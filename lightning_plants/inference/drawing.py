@@ -58,17 +58,30 @@ def tinted(picture: Image.Image, numbers: np.ndarray) -> Image.Image:
     return Image.composite(colours.convert("RGB"), picture, cover)
 
 
+def heat_colours(values: np.ndarray) -> Image.Image:
+    """(H, W) from 0 to 1, from dark to bright."""
+    from matplotlib import colormaps
+
+    return Image.fromarray(colormaps["inferno"](values.clip(0, 1), bytes=True)[..., :3])
+
+
+def heat_over(picture: Image.Image, heat: np.ndarray) -> Image.Image:
+    smooth = Image.fromarray(heat.astype(np.float32)).resize(picture.size, Image.Resampling.BICUBIC)
+    return Image.blend(picture, heat_colours(np.asarray(smooth)), 0.55)
+
+
 def draw_boxes(
     picture: Image.Image,
     size: Size,
     boxes: np.ndarray,
     colours: Sequence[str],
     captions: Sequence[str] = (),
+    width: int = 0,
 ) -> None:
     """Boxes in the pixels of a photo of `size`, the first on top."""
     scaled, pen = boxes * np.divide(picture.size * 2, size * 2), ImageDraw.Draw(picture)
     usual = float(np.median(scaled[:, 2:] - scaled[:, :2])) if len(boxes) else 0
-    width = max(1, round(min(max(picture.size) / 350, usual / 10)))
+    width = width or max(1, round(min(max(picture.size) / 350, usual / 10)))
     for box, colour in zip(scaled[::-1].tolist(), colours[::-1], strict=True):
         pen.rectangle(box, outline=colour, width=width)
     if 0 < len(captions) <= _CAPTIONED:

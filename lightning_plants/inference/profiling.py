@@ -41,13 +41,13 @@ def count_macs(model: Model, images: torch.Tensor) -> int:
     return counter.get_total_flops() // 2
 
 
-def size_of(model: Any) -> dict[str, int]:
-    """Its `parameters`, and the `macs` of one blank canvas. An exported model does not tell."""
+def size_of(model: Any, image: torch.Tensor | None = None) -> dict[str, int]:
+    """Its `parameters`, and the `macs` of one input, by default blank. An export does not tell."""
     if not isinstance(model, Model):
         return {}
     side, parameters = model.preprocessing.image_size, list(model.parameters())
-    blank = torch.zeros(1, 3, side, side, device=parameters[0].device)
-    return {"parameters": sum(p.numel() for p in parameters), "macs": count_macs(model, blank)}
+    image = torch.zeros(1, 3, side, side, device=parameters[0].device) if image is None else image
+    return {"parameters": sum(p.numel() for p in parameters), "macs": count_macs(model, image)}
 
 
 def edge_estimate(macs: int, reference_fps: float, reference_gmacs: float) -> float:
@@ -61,9 +61,15 @@ def edge_estimate(macs: int, reference_fps: float, reference_gmacs: float) -> fl
 
 @torch.no_grad()
 def profile(
-    model: Model, photos: Sequence[ImageSource | bytes], device: torch.device
+    model: Model,
+    photos: Sequence[ImageSource | bytes],
+    device: torch.device,
+    seconds: float = math.inf,
 ) -> dict[str, Any]:
-    """Median milliseconds of each stage over the photos, with the counts and the peak memory."""
+    """Median milliseconds of each stage over the photos, with the counts and the peak memory.
+
+    It stops early once it has taken `seconds`.
+    """
     model.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     preprocessing, process = model.preprocessing, psutil.Process()
     plain, peak = replace(preprocessing, enhancer=None), 0
@@ -83,17 +89,19 @@ def profile(
         plain.normalise(pixels)
         return pixels
 
+    due = time.monotonic() + seconds
     for photo in [photos[0]] * _WARM_UP + list(photos):
+        if time.monotonic() > due and len(times["latency_ms"]) > _WARM_UP:
+            break
         pixels = timed("preprocess_ms", prepare, photo)
-        if preprocessing.enhancer:
+        if preprocessing.enhancer and isinstance(model, Model):  # an export's is in its graph
             timed("enhancer_ms", ENHANCERS[preprocessing.enhancer], pixels.float())
         images = preprocessing.normalise(pixels)
         timed("latency_ms", _infer, model, images)
         peak = max(peak, process.memory_info().rss)
     medians = {stage: statistics.median(own[_WARM_UP:] or [0]) for stage, own in times.items()}
     return {
-        "parameters": sum(parameter.numel() for parameter in model.parameters()),
-        "macs": count_macs(model, images),
+        **size_of(model, images),
         **{stage: round(value, 3) for stage, value in medians.items()},
         "fps": round(1000 / sum(medians.values()), 3),
         "peak_memory_mb": round(
@@ -102,5 +110,5 @@ def profile(
         "device": str(device),
         "threads": torch.get_num_threads(),
         "image_size": preprocessing.image_size,
-        "images": len(photos),
+        "images": len(times["latency_ms"]) - _WARM_UP,
     }

@@ -1,41 +1,63 @@
 """Losses and scores by epoch."""
 
-import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lightning_plants.evaluation.scoring import ERRORS, TITLES
+from lightning_plants.evaluation.scores import ERRORS, TITLES
+from lightning_plants.reports.plots import SERIES, legend, panels
 
-_SERIES = {
-    "train": ("train/", "#0072b2"),
-    "val": ("val/", "#d55e00"),
-    "val, untouched groups": ("val/untouched_", "#009e73"),
-}
-_COLUMNS = 4
+Rows = Sequence[Mapping[str, float]]  # of metrics.csv
+
+_SERIES = {"train": "train/", "validation": "val/", "untouched groups": "val/untouched_"}
 
 
-def curves(rows: Sequence[Mapping[str, float]], best_epoch: int) -> Figure:
-    """A panel for each loss and score, with training and validation together."""
+def _curve(axes: Any, rows: Rows, key: str, place: int, across: str = "epoch") -> Any:
+    points = [(row[across], row[key]) for row in rows if key in row]
+    look = {"color": SERIES[place % 8], "linestyle": ("-", "--", ":")[place // 8 % 3]}
+    marker = "." if len(points) < 30 else ""
+    return axes.plot(*zip(*points, strict=True), marker=marker, **look)[0] if points else None
+
+
+def _finish(axes: Any, name: str, title: str = "", across: str = "epoch") -> None:
+    axes.set(title=title + TITLES.get(name, name.replace("_", ": ")), xlabel=across)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_locator(MaxNLocator(5))
+    if name in TITLES:
+        axes.set_ylim(0, None if name in ERRORS else 1.02)
+
+
+def curves(rows: Rows, best_epoch: int) -> Figure:
+    """A panel for each loss and score of a run, with training and validation together."""
     keys = [key for row in rows for key in row if key.startswith(("train/loss", "val/"))]
-    keys = [key for key in keys if "untouched" not in key]
-    names = list(dict.fromkeys(key.partition("/")[2] for key in keys))
-    lines = math.ceil(len(names) / _COLUMNS)
-    figure = Figure(figsize=(2.7 * _COLUMNS, 2.3 * lines), layout="tight")
-    for place, name in enumerate(names, 1):
-        axes = figure.add_subplot(lines, _COLUMNS, place)
-        for split, (prefix, colour) in _SERIES.items():
-            key = prefix + name
-            if points := [(row["epoch"], row[key]) for row in rows if key in row]:
-                marker = "." if len(points) < 30 else ""
-                axes.plot(*zip(*points, strict=True), color=colour, marker=marker, label=split)
+    names = list(dict.fromkeys(key.partition("/")[2] for key in keys if "untouched" not in key))
+    (figure, every), handles = panels(len(names), 4, 2.1), {}
+    for axes, name in zip(every, names, strict=True):
+        for place, (title, prefix) in enumerate(_SERIES.items()):
+            if line := _curve(axes, rows, prefix + name, place):
+                handles[title] = line
         axes.axvline(best_epoch, color="0.6", linestyle=":", linewidth=1)
-        axes.set(title=TITLES.get(name, name.replace("_", ": ")), xlabel="epoch")
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-        axes.spines[["top", "right"]].set_visible(False)
-        if name in TITLES and name not in ERRORS:
-            axes.set_ylim(0, 1.02)
-        if place == 1 or (len(axes.lines) > 2 and name in ("map", "acc1", "miou")):
-            axes.legend(frameon=False)
+        _finish(axes, name)
+    legend(figure, handles)
+    return figure
+
+
+def overlaid(arms: Mapping[str, Sequence[Rows]], scores: Sequence[str]) -> Figure:
+    """The losses and these scores of several runs, and the first score against time."""
+    shown = [("train/loss", "epoch"), ("val/loss", "epoch")]
+    shown += [(f"val/{name}", "epoch") for name in scores if name != "loss"]
+    shown.append((f"val/{scores[0]}", "seconds"))
+    (figure, every), handles = panels(len(shown), 3, 2.6), {}
+    figure.set_figheight(figure.get_figheight() + 0.08 * len(arms))
+    for axes, (key, across) in zip(every, shown, strict=True):
+        for place, (title, seeds) in enumerate(arms.items()):
+            for rows in seeds:
+                if line := _curve(axes, rows, key, place, across):
+                    handles[title] = line
+        split, _, name = key.partition("/")
+        _finish(axes, name, f"{split} ", across)
+    if handles:
+        legend(figure, handles)
     return figure

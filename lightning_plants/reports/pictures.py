@@ -1,32 +1,42 @@
-"""Photos and figures as they stand in a page."""
+"""Photos with their truth, or with what a model makes of them."""
 
-import base64
-import io
+from typing import Any
 
-from matplotlib.figure import Figure
 from PIL import Image
 
-from lightning_plants.core.images import load_image, within
-from lightning_plants.core.samples import Sample
+from lightning_plants.core.hardware import device_of
+from lightning_plants.core.images import load_image
+from lightning_plants.core.samples import IGNORE, Sample
+from lightning_plants.datamodules.shapes import instance_map, semantic_map
+from lightning_plants.inference.drawing import colour_of, draw_boxes, picture_of, tinted
+from lightning_plants.inference.predictor import Predictor
+from lightning_plants.inference.shots import Shot
+
+SIDE = 560
 
 
-def data_url(content: bytes, kind: str) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+def photo(sample: Sample, side: int = SIDE) -> Image.Image:
+    return picture_of(Shot(sample.name, sample.source()), side)
 
 
-def image_url(image: Image.Image, kind: str = "jpeg") -> str:
-    file = io.BytesIO()
-    image.save(file, kind, quality=85)
-    return data_url(file.getvalue(), f"image/{kind}")
+def with_truth(sample: Sample, picture: Image.Image, task: str) -> Image.Image:
+    if task == "semantic":
+        labels = semantic_map(sample, picture.size)
+        return tinted(picture, labels * (labels != IGNORE))
+    picture = (
+        tinted(picture, instance_map(sample, picture.size)) if task == "segment" else picture.copy()
+    )
+    draw_boxes(picture, sample.size, sample.boxes, list(map(colour_of, sample.labels.tolist())))
+    return picture
 
 
-def photo(sample: Sample, side: int) -> Image.Image:
-    image, _ = load_image(sample.source(), within(side))
-    image.thumbnail((side, side))
-    return image
+def predicted(model: Any, sample: Sample) -> Any:
+    """The result for a photo, which is decoded no larger than the model needs."""
+    own = model.preprocessing
+    image = load_image(sample.source(), None if own.tile else own.needed)[0]
+    return Predictor(model, device_of(model)).predict(image)[0]
 
 
-def figure_url(figure: Figure) -> str:
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None})
-    return data_url(svg.getvalue(), "image/svg+xml")
+def class_legend(names: list[str]) -> dict[str, str]:
+    """None for more classes than there are colours."""
+    return {name: colour_of(label) for label, name in enumerate(names)} if len(names) < 9 else {}

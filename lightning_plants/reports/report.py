@@ -1,48 +1,58 @@
-"""`report.html`: one file that opens offline."""
+"""`report.html`: which sections each task has."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import jinja2
-
-from lightning_plants.core.files import write_text
-from lightning_plants.evaluation.scorer import Scorer
-from lightning_plants.evaluation.scoring import titles_of
-from lightning_plants.inference.drawing import COLOURS
+from lightning_plants.reports import (
+    class_errors,
+    data_section,
+    methods,
+    object_errors,
+    object_scores,
+    pixel_errors,
+    score_section,
+)
+from lightning_plants.reports.blocks import Block, Plot
 from lightning_plants.reports.curves import curves
-from lightning_plants.reports.examples import EXAMPLES
-from lightning_plants.reports.pictures import figure_url
+from lightning_plants.reports.page import write_page
+from lightning_plants.reports.subject import Subject
+
+Makers = dict[str, list[Callable[[Subject], Iterator[Block]]]]
+
+_OBJECTS: Makers = {
+    "Classes": [score_section.by_class, object_scores.precision_and_size],
+    "Counting": [object_scores.counting],
+    "Errors": [object_errors.errors],
+}
+_OF_TASK: dict[str, Makers] = {
+    "detect": _OBJECTS,
+    "segment": _OBJECTS,
+    "classify": {"Classes": [score_section.by_class], "Errors": [class_errors.errors]},
+    "semantic": {"Classes": [score_section.by_class], "Errors": [pixel_errors.errors]},
+    "pretrain": {"Reconstructions": [pixel_errors.reconstructions]},
+}
 
 
-def write_report(
-    path: Path,
-    *,
-    summary: Sequence[str],
-    warnings: Sequence[str],
-    metrics: Mapping[str, Mapping[str, float]],
-    rows: Sequence[Mapping[str, float]],
-    best_epoch: int,
-    scorers: Mapping[str, Scorer[Any]],
-) -> None:
-    """Scores, curves, and held-out images with their truth beside the predictions."""
-    model = scorers["val"].model
-    pages = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    page = pages.get_template(f"{model.task}.html").render(
-        run=path.resolve().parent.name,
-        summary=summary,
-        warnings=warnings,
-        metrics=metrics,
-        method=scorers["val"].method,
-        titles=titles_of(metrics["val"]),
-        classes=model.class_names,
-        colours=COLOURS,
-        best_epoch=best_epoch,
-        curves=figure_url(curves(rows, best_epoch)) if rows else None,
-        **EXAMPLES[model.task](scorers),
-    )
-    write_text(path, page)
+def _training(subject: Subject) -> Iterator[Block]:
+    if subject.training and subject.training.rows:
+        caption = (
+            "Training losses are of augmented images; validation uses the averaged weights. "
+            "The dotted line is the saved epoch."
+        )
+        yield Plot("training", caption, curves(subject.training.rows, subject.training.best_epoch))
+
+
+def write_report(path: Path, subject: Subject) -> list[Path]:
+    """Returns the files of its plots, which show no photos."""
+    data = data_section
+    makers: Makers = {
+        "Scores": [score_section.headline],
+        "Data": [data.counts, data.sizes, data.leaks, data.preprocessing],
+        "Training": [_training],
+        **_OF_TASK[subject.model.task],
+        "Size and speed": [methods.size_and_speed],
+        "Methods": [methods.methods],
+    }
+    sections = {title: [partial(make, subject) for make in own] for title, own in makers.items()}
+    return write_page(path, subject.name, sections, subject.model.class_names)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar
@@ -11,8 +12,9 @@ from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.strategies import ModelParallelStrategy
 from torch import Tensor, nn
 
-from lightning_plants.core.distributed import own_rank
+from lightning_plants.core.distributed import gathered, own_rank
 from lightning_plants.core.errors import require, unknown_name
+from lightning_plants.core.folding import fold_fixed_norms
 from lightning_plants.core.hardware import training_layout
 from lightning_plants.core.losses import LossTerms, divided
 from lightning_plants.core.registry import BACKBONES
@@ -20,7 +22,8 @@ from lightning_plants.core.structures import Batch, Targets
 from lightning_plants.datamodules.module import PlantData
 from lightning_plants.datamodules.tiling import tiled
 from lightning_plants.evaluation.scorer import LossMeter, Scorer
-from lightning_plants.evaluation.scoring import ERRORS, SCORERS
+from lightning_plants.evaluation.scores import ERRORS
+from lightning_plants.evaluation.scoring import SCORERS
 from lightning_plants.model_file import SavedModel
 from lightning_plants.models import Architecture, Model, task_of
 from lightning_plants.training import blocks
@@ -35,6 +38,7 @@ from lightning_plants.training.optimizer import (
     freeze_first,
     make_optimizer,
 )
+from lightning_plants.training.position import position_of
 from lightning_plants.training.schedule import Schedule, ScheduleName
 from lightning_plants.transfer import carry_weights, with_backbone_of
 
@@ -69,6 +73,8 @@ class Task(LightningModule):
         checkpoint_activations: Recompute transformer blocks in the backward pass, to save memory.
         length: Without --trainer.max_epochs, the epochs for 100 training images. Four times the
             images get half of them, down to a fifth.
+        score_training: Score this many training images with each validation too, unaugmented.
+        scratch_factor: On `length`, where the backbone starts from random weights.
     """
 
     kinds: ClassVar[tuple[str, ...]]  # what its heads are for
@@ -104,6 +110,8 @@ class Task(LightningModule):
         compile: bool | None = None,
         checkpoint_activations: bool = False,
         length: int | None = None,
+        score_training: int = 0,
+        scratch_factor: float = 1.0,
     ) -> None:
         super().__init__()
         shares = {"layer_decay": layer_decay, "warmup": warmup, "averaging": averaging}
@@ -115,7 +123,8 @@ class Task(LightningModule):
         require(0 <= momentum < 1, f"--model.momentum is {momentum}. Give 0 or more, under 1.")
         require(bool(backbone or weights), "Name a --model.backbone, or give --model.weights.")
         require(length is None or length > 0, f"--model.length is {length}. Give 1 or more.")
-        self.length = length
+        require(score_training >= 0, f"--model.score_training is {score_training}. Give 0 or more.")
+        self.length, self.score_training = length, score_training
         options = backbone_options or {}, neck_options or {}, head_options or {}
         self.architecture = Architecture(backbone or "", head or self.default_head, neck, *options)
         self.earlier = None if weights is None else SavedModel.read(weights)
@@ -141,9 +150,16 @@ class Task(LightningModule):
         # Random weights have nothing to protect, and learn at the full rate.
         self.is_pretrained = bool(self.earlier or (loads and pretrained))
         self._backbone_rates = (backbone_lr_scale, layer_decay) if self.is_pretrained else (1, 1)
+        require(
+            0 < scratch_factor < 1000,
+            f"--model.scratch_factor is {scratch_factor}. Give more than 0.",
+        )
+        if length and not self.is_pretrained:
+            self.length = math.ceil(length * scratch_factor)
         if not self.is_pretrained and self.frozen_share < 1:
             self.frozen_share = 0.0
-        self.train_losses = LossMeter()
+        self.train_losses, self._resumed_losses = LossMeter(), LossMeter()
+        self.train_metrics: dict[str, float] = {}
         self.val_metrics: dict[str, float] = {}
         self.carried: list[str] = []  # the parts that `weights` gave
         self.remarks: list[str] = []  # what it decided on the way, for the user
@@ -170,6 +186,10 @@ class Task(LightningModule):
         reading = data.reading
         names = reading.dataset.class_names
         model = self.model_class(self.architecture, names, data.preprocessing, self.pretrained)
+        is_fixed = getattr(model.encoder.backbone, "fixed_size", False)
+        if data.window and (is_fixed or data.window % model.encoder.size_multiple):
+            require(data.asked_window == "auto", "This backbone cannot take that --data.window.")
+            data.window = None
         if self.earlier:
             self.carried = carry_weights(self.earlier, model)
             self.weights_origin = f"{' and '.join(self.carried)} from {self.earlier.path}"
@@ -188,6 +208,7 @@ class Task(LightningModule):
         check_batch_fits(
             model,
             batch_size,
+            data.window or data.preprocessing.image_size,
             device,
             mixed="16" in trainer.precision,
             sharers=1 if device.type == "cuda" else trainer.num_devices,
@@ -239,6 +260,18 @@ class Task(LightningModule):
             "lr_scheduler": {"scheduler": scheduler, "interval": "step"},
         }
 
+    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
+        """Not for the empty batch with which a run resumes."""
+        if scheduler.last_epoch < self.global_step:
+            scheduler.step()
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["epoch_losses"] = self.train_losses.of_all_ranks().state()
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if self.trainer.is_global_zero and position_of(checkpoint).batch:
+            self._resumed_losses.add_means(*checkpoint["epoch_losses"])
+
     def configure_gradient_clipping(
         self,
         optimizer: torch.optim.Optimizer,
@@ -255,12 +288,23 @@ class Task(LightningModule):
         return model
 
     def on_train_start(self) -> None:
-        if rank := own_rank().number:  # masks and dropout must differ between the ranks
-            torch.manual_seed(torch.initial_seed() + rank)
+        require(
+            len(set(gathered(self.global_step))) == 1,
+            "Not every node sees the checkpoint. Keep the run folder on a disk that they share.",
+        )
         model, compiles = self.stepped(self.model), self._compile
         if compiles is None and self.device.type == "cuda":
             steps = self._schedule.steps * self.trainer.accumulate_grad_batches
             compiles = blocks.repays_compiling(model, steps * self.data.batch_size)
+        if self.frozen_share and not self._sharded:
+            blank = torch.randn(
+                1,
+                3,
+                *[self.data.window or self.model.preprocessing.image_size] * 2,
+                device=self.device,
+            )
+            backbone = self.model.encoder.backbone
+            fold_fixed_norms(backbone, lambda: backbone(blank).pooled)
         if compiles:
             blocks.compile_blocks(model)
         # A graph can hold no exchange between ranks, and no pass that is run anew.
@@ -275,7 +319,15 @@ class Task(LightningModule):
         self._averager = averager(self.model, self.average, self.averaging)
 
     def on_train_epoch_start(self) -> None:
-        self.train_losses, self.val_metrics = LossMeter(), {}
+        self.train_losses, self._resumed_losses = self._resumed_losses, LossMeter()
+        self.val_metrics, self.train_metrics = {}, {}
+
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        """Masks, dropout and sampling depend on the step and rank alone, so a run can resume."""
+        place = self.data.seed, own_rank().number, self.current_epoch, batch_idx
+        torch.default_generator.manual_seed(seed := zlib.crc32(repr(place).encode()))
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         images = batch.images
@@ -295,18 +347,19 @@ class Task(LightningModule):
 
     def on_train_batch_end(self, *_: Any) -> None:
         if self.trainer.is_last_batch:  # an epoch's checkpoint holds the average
-            self._publish()
+            self.publish_average()
 
     def on_train_end(self) -> None:
-        self._publish()
+        self.publish_average()
 
-    def _publish(self) -> None:
+    def publish_average(self) -> None:
+        """Make `average` whole and up to date. Every rank must call it."""
         if not self._published:
             self._averager.publish()
             self._published = True
 
     def on_validation_model_eval(self) -> None:
-        self._publish()
+        self.publish_average()
         if self._sharded:
             with torch.inference_mode(False):
                 self.average.to(self.device)
@@ -328,6 +381,9 @@ class Task(LightningModule):
         self.log_dict({f"val/{k}": value for k, value in self.val_metrics.items()}, logger=False)
         if hasattr(self, "_schedule"):
             self._schedule.observe(self.score)
+        if self.score_training:
+            loader = self.data.loader("train", self.device, most=self.score_training)
+            self.train_metrics = SCORERS[self.kind](self.average, loader).run().scores.overall
 
     def on_validation_end(self) -> None:
         if self._sharded:

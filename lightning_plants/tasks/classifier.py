@@ -9,6 +9,7 @@ from torch import Tensor
 from lightning_plants.core.distributed import gathered
 from lightning_plants.core.errors import require, some
 from lightning_plants.core.structures import Batch
+from lightning_plants.datamodules.augment.pipeline import Augment
 from lightning_plants.datamodules.feature_loader import FeatureLoader, Views
 from lightning_plants.datamodules.module import PlantData
 from lightning_plants.datamodules.order import balancing_weights
@@ -96,6 +97,8 @@ class Classifier(Task):
         if once:
             freeze_first(self.model.encoder.backbone, 1)
             data.features, self._on_features = views, True
+            if len(views["train"].chances) == 1:
+                data.augment = Augment(())  # as the report should say
 
     def _solve(self, views: dict[str, Views]) -> bool:
         """Fit the head, offer it as epoch 0, and say whether it is good enough."""

@@ -42,7 +42,7 @@ class ShardedAverage(WeightAverage):
 
     def __init__(self, live: nn.Module, average: nn.Module, share: float) -> None:
         super().__init__(live, average.cpu(), share)
-        self._whole: list[Any] = [x.detach().clone() for x in _floats(live)]
+        self._whole: list[Any] = list(map(_sharded_like, _floats(live), _floats(average)))
         self._live = [_local(x.detach()) for x in _floats(live)]
         self._average = list(map(_local, self._whole))
 
@@ -55,6 +55,14 @@ class ShardedAverage(WeightAverage):
             else:
                 dist.broadcast(own, 0)
             target.copy_(own)
+
+
+def _sharded_like(live: Any, whole: Tensor) -> Tensor:
+    from torch.distributed.tensor import distribute_tensor
+
+    own = whole.detach().to(live.device, memory_format=torch.contiguous_format, copy=True)
+    is_sharded = hasattr(live, "to_local")
+    return distribute_tensor(own, live.device_mesh, live.placements) if is_sharded else own
 
 
 def _local(tensor: Any) -> Tensor:

@@ -1,6 +1,8 @@
-"""Keeping a run's work: the best weights, the last checkpoint, and a stop before either spoils."""
+"""`last.ckpt`: saved by the clock and on a signal, at moments from which a run goes on exactly."""
 
-import math
+import pickle
+import signal
+import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -8,104 +10,113 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
-from torch import Tensor
 
-from lightning_plants.core.distributed import gathered
-from lightning_plants.core.errors import UserError
+from lightning_plants import __version__
+from lightning_plants.core.distributed import largest
+from lightning_plants.core.errors import UserError, first_line, newer_file, require
 from lightning_plants.core.files import atomic
+from lightning_plants.training.divergence import check_finite
+from lightning_plants.training.position import Position, position_of, start_at
 
-FORMAT_VERSION = 1
-_SAVE_SECONDS = 60.0
-_SAVE_SHARE = 0.02  # of the run's time, at most
-_CHECK_STEPS = 32
-
-
-class Diverged(UserError):
-    """The loss or the weights are no longer finite."""
+FORMAT_VERSION = 2  # version 1 has no `position`, `ranks` or epoch's losses
+REQUEUE = getattr(signal, "SIGUSR1", None)  # what SLURM is asked to send before the time is up
+_SECONDS = 60.0
+_SHARE = 0.02  # of the run's time, at most
 
 
-class DivergenceGuard(Callback):
-    """Stops a diverged run, on all ranks at once.
+class Stopped(Exception):
+    """By a signal, on every rank, once the checkpoint is saved."""
 
-    Reading the loss waits for the device, so not every step does.
-    """
-
-    def on_train_batch_end(
-        self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int
-    ) -> None:
-        if batch_idx % _CHECK_STEPS == 0:
-            self._stop_unless(math.isfinite(task.train_losses.means()["loss"]), trainer)
-
-    def on_validation_start(self, trainer: Trainer, task: Any) -> None:
-        weights = [x for x in task.average.state_dict().values() if x.is_floating_point()]
-        largest = torch.nn.utils.get_total_norm(weights, math.inf).item()
-        self._stop_unless(
-            math.isfinite(largest + task.train_losses.means().get("loss", 0)), trainer
-        )
-
-    def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
-        if not task.val_metrics:
-            self.on_validation_start(trainer, task)
-
-    @staticmethod
-    def _stop_unless(finite: bool, trainer: Trainer) -> None:
-        if not all(gathered(finite)):
-            raise Diverged(
-                f"The loss turned NaN in epoch {trainer.current_epoch + 1}, so the run has "
-                "stopped. Lower --model.lr, or try --trainer.precision 32-true."
-            )
+    def __init__(self, number: int) -> None:
+        self.number = number
 
 
-class BestWeights(Callback):
-    """Holds the averaged weights of the epoch that scored best on validation."""
-
-    def __init__(self) -> None:
-        self.score, self.epoch, self.threshold = -math.inf, 0, 0.0
-        self.weights: dict[str, Tensor] = {}
-
-    def on_train_start(self, trainer: Trainer, task: Any) -> None:
-        if task.val_metrics:  # of a probe that was solved before the first epoch
-            self._offer(task, 0)
-
-    def on_validation_end(self, trainer: Trainer, task: Any) -> None:
-        if not trainer.sanity_checking:
-            self._offer(task, trainer.current_epoch + 1)
-
-    def _offer(self, task: Any, epoch: int) -> None:
-        if task.score >= self.score:
-            self.score, self.epoch = task.score, epoch
-            self.threshold = task.average.threshold
-            self.weights.clear()
-            self.weights |= {
-                k: v.to("cpu", copy=True) for k, v in task.average.state_dict().items()
-            }
-
-    def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("score", "epoch", "threshold", "weights")}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+def read_position(path: Path, ranks: int) -> Position:
+    """Refuse a checkpoint that cannot be resumed. It may hold only tensors and plain data."""
+    try:
+        checkpoint = torch.load(path, "cpu", weights_only=True, mmap=True)
+        if checkpoint["format_version"] > FORMAT_VERSION:
+            raise newer_file(path, checkpoint.get("written_by"))
+        position = position_of(checkpoint)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, TypeError, OSError) as error:
+        cause = "it holds code" if isinstance(error, pickle.UnpicklingError) else first_line(error)
+        raise UserError(
+            f"{path} is damaged, or is not a lightning_plants checkpoint ({cause[:150]}). "
+            "Restore it, or remove it to start afresh."
+        ) from error
+    require(
+        checkpoint.get("ranks", ranks) == ranks,
+        f"{path} was trained on {checkpoint.get('ranks')} devices, not {ranks}, so its steps "
+        "would change. Resume on as many.",
+    )
+    return position
 
 
 class LastCheckpoint(Callback):
-    """Saves after the first epoch, the last, and by elapsed time, so short epochs do not stall."""
+    """Saves after the first and the last epoch, by elapsed time, and when a signal stops the run.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.epoch = 0  # the one that the file holds
-        self._due = 0.0
+    Args:
+        path: The file; None to stop without one.
+        seconds: Between saves. By default a minute, or longer if saving is slow.
+    """
+
+    def __init__(self, path: Path | None, seconds: float | None = None) -> None:
+        self.path, self._seconds = path, seconds
+        self.held: Position | None = None  # by the file
+        self._position, self._signal = Position(0), 0
+
+    def on_train_start(self, trainer: Trainer, task: Any) -> None:
+        """Lightning's own handlers talk to the other ranks at once, and so can hang the job."""
+        self._due = time.monotonic() + (_SECONDS if self._seconds is None else self._seconds)
+        if threading.current_thread() is threading.main_thread():
+            for number in filter(None, (signal.SIGINT, signal.SIGTERM, REQUEUE)):
+                signal.signal(number, self._note)  # Lightning puts the earlier ones back
+
+    def _note(self, number: int, _: Any) -> None:
+        if self._signal == number == signal.SIGINT:  # a second Ctrl-C does not wait
+            raise KeyboardInterrupt
+        self._signal = self._signal or number
+
+    def on_train_batch_start(self, trainer: Trainer, task: Any, batch: Any, index: int) -> None:
+        if index and index % trainer.accumulate_grad_batches == 0:
+            self._attend(trainer, task, Position(trainer.current_epoch, index))
+
+    def on_validation_batch_start(self, trainer: Trainer, task: Any, *_: Any, **__: Any) -> None:
+        if not (trainer.sanity_checking or trainer.fit_loop._should_accumulate()):
+            done = trainer.fit_loop.epoch_loop.batch_idx + 1
+            self._attend(trainer, task, Position(trainer.current_epoch, done, True), False)
 
     def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
-        is_last = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
-        is_due = gathered(time.monotonic() >= self._due)[0]  # every rank takes part in a save
-        if is_last or trainer.global_step == trainer.max_steps or is_due:
-            started = time.monotonic()
+        position = Position(trainer.current_epoch + 1, ended=trainer.should_stop)
+        is_last = position.epoch == trainer.max_epochs or trainer.global_step == trainer.max_steps
+        self._attend(
+            trainer, task, position, is_last or position.ended or position.epoch == 1 or None
+        )
+
+    def _attend(
+        self, trainer: Trainer, task: Any, at: Position, is_due: bool | None = None
+    ) -> None:
+        """All ranks agree on whether to save and to stop. `is_due` overrules the clock."""
+        is_due = time.monotonic() >= self._due if is_due is None else is_due
+        number, saves = largest([self._signal, is_due], task.device)
+        if self.path and (number or saves):
+            started, self._position = time.monotonic(), at
+            task.publish_average()
+            check_finite(trainer, task)
             trainer.save_checkpoint(self.path, weights_only=False)
-            self.epoch, now = trainer.current_epoch + 1, time.monotonic()
-            self._due = now + max(_SAVE_SECONDS, (now - started) / _SAVE_SHARE)
+            self.held, now = at, time.monotonic()
+            usual = max(_SECONDS, (now - started) / _SHARE)
+            self._due = now + (usual if self._seconds is None else self._seconds)
+        if number:
+            raise Stopped(number)
 
     def on_save_checkpoint(self, trainer: Trainer, task: Any, checkpoint: dict[str, Any]) -> None:
-        checkpoint["format_version"] = FORMAT_VERSION
+        checkpoint |= {"format_version": FORMAT_VERSION, "written_by": __version__}
+        checkpoint |= {"position": list(self._position), "ranks": trainer.world_size}
+
+    def on_load_checkpoint(self, trainer: Trainer, task: Any, checkpoint: dict[str, Any]) -> None:
+        self.held = position_of(checkpoint)
+        start_at(trainer, checkpoint)
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -115,4 +126,9 @@ class AtomicCheckpointIO(TorchCheckpointIO):
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
     ) -> None:
         with atomic(Path(path)) as partial, partial.open("wb") as file:
-            torch.save(checkpoint, file)
+            try:
+                torch.save(checkpoint, file)
+            except RuntimeError as error:  # in which torch buries a failed write
+                raise (
+                    error.__context__ if isinstance(error.__context__, OSError) else error
+                ) from None

@@ -30,13 +30,19 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def check_batch_fits(
-    model: Model, batch_size: int, device: torch.device, mixed: bool, sharers: int, shards: int
+    model: Model,
+    batch_size: int,
+    size: int,
+    device: torch.device,
+    mixed: bool,
+    sharers: int,
+    shards: int,
 ) -> None:
     """Refuse a batch whose activations, measured on one small image, exceed the free memory.
 
     `sharers` processes use the same memory, and FSDP cuts the weights into `shards`.
     """
-    size, multiple = model.preprocessing.image_size, model.encoder.size_multiple
+    multiple = model.encoder.size_multiple
     side = min(size, math.ceil(_PROBE_SIDE / multiple) * multiple)
     if getattr(model.encoder.backbone, "fixed_size", False):
         side = size

@@ -42,16 +42,18 @@ class RunProgress(ProgressBar):
             self._bar.start()
 
     def on_train_epoch_start(self, trainer: Trainer, task: Any) -> None:
-        self._epoch_started = time.monotonic()
+        self._epoch_started, self._images = time.monotonic(), 0
 
     def on_train_batch_end(
         self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
+        self._images += 0 if batch is None else len(batch.images)
         if self._bar.disable or time.monotonic() - self._shown < _REFRESH_SECONDS:
             return
         losses = task.train_losses.means()
         self._shown = time.monotonic()
-        rate = task.train_losses.images * trainer.world_size / (self._shown - self._epoch_started)
+        images = self._images * trainer.world_size * task.data.window_share
+        rate = images / (self._shown - self._epoch_started)
         self._bar.update(
             self._row,
             description=self._epoch(trainer),

@@ -2,12 +2,22 @@
 
 import logging
 import os
+import uuid
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.loggers import WandbLogger
 
+from lightning_plants.core.files import write_text
+
 log = logging.getLogger(__name__)
+
+
+def _run_id(run: Path) -> str:
+    """Kept in the folder, so that a resumed run goes on as the same W&B run."""
+    if not (file := run / "wandb" / "id").is_file():
+        write_text(file, os.environ.get("WANDB_RUN_ID") or uuid.uuid4().hex[:12])
+    return file.read_text().strip()
 
 
 def start_wandb(run: Path) -> WandbLogger | None:
@@ -34,12 +44,17 @@ def start_wandb(run: Path) -> WandbLogger | None:
             save_dir=run,
             project=os.environ.get("WANDB_PROJECT", "lightning_plants"),
             mode=attempt,
+            id=_run_id(run),
             settings=wandb.Settings(init_timeout=20, **settings),
         )
         logger._wandb_init.pop("anonymous", None)  # which W&B warns of, whatever its value
+        if (
+            attempt == "offline"
+        ):  # where it warns of this too; `wandb sync --append` joins the parts
+            logger._wandb_init.pop("resume", None)
         try:
             _ = logger.experiment
-        except (wandb.Error, OSError) as error:
+        except Exception as error:  # its service, the network and the disk each have their own
             log.warning("W&B cannot start %s (%s). Training goes on.", attempt, error)
         else:
             return logger

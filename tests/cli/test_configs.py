@@ -36,7 +36,6 @@ def test_a_config_trains_offline_and_scores_the_same_again(cli, config, precisio
     cli("fit", "-c", config, *FEW, f"--trainer.precision={precision}", "--out=run", "--predictions")
     saved = json.loads(Path("run/metrics.json").read_text())["test"]
     assert json.loads(cli("test", "run", "--json")) == pytest.approx(saved, abs=1e-5)
-    assert "data:image" in Path("run/report.html").read_text()
     assert len(Path("run/predictions.csv").read_text().splitlines()) > 4
 
 

@@ -23,11 +23,11 @@ def folds_run(monkeypatch):
             out = next(word for word in command if word.startswith("--out="))[6:]
             self.append(int(out[-1]))
             if self[-1] == self.stop:
-                write(Path(out, "config.yaml"), "half a run")
+                write(Path(out, "config.yaml"), "")
                 return -9
-            return main(command[3:])
+            return main(command)
 
-    monkeypatch.setattr("subprocess.call", folds := Folds())
+    monkeypatch.setattr("lightning_plants.cli.series.call", folds := Folds())
     return folds
 
 
@@ -48,6 +48,7 @@ def test_each_image_is_predicted_once_by_a_model_that_never_saw_it(cli, tmp_path
         assert split["val"] and not {*split["train"], *split["val"]} & {*split["test"]}
         accuracies.append(statistics.mean(row["truth"] == row["predicted"] for row in own))
     assert result["mean"]["acc1"] == pytest.approx(statistics.mean(accuracies))
+    assert result["intervals"]["acc1"][0] < result["mean"]["acc1"] < result["intervals"]["acc1"][1]
     assert result["std"]["acc1"] == pytest.approx(statistics.stdev(accuracies))
 
 

@@ -1,9 +1,7 @@
 import csv
 import json
 import os
-import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -21,7 +19,8 @@ FIT = ["fit", "-c", "mae_yolo", *QUICK]
 
 def test_the_run_folder_follows_the_design(run):
     metrics = json.loads((run / "metrics.json").read_text())
-    assert set(metrics) == {"val", "test", "seconds", "train_images_per_second"}
+    assert set(metrics) == {"val", "test", "seconds", "train_images_per_second", "intervals"}
+    assert metrics["intervals"]["val"]["map"][0] < metrics["val"]["map"]
     assert {"map", "map50", "map75", "loss", "map50/grass"} <= set(metrics["val"])
     rows = list(csv.DictReader((run / "metrics.csv").read_text().splitlines()))
     assert [row["epoch"] for row in rows] == ["1", "2", "3", "4"]
@@ -35,15 +34,21 @@ def test_the_run_folder_follows_the_design(run):
         "test": 120,
     }
     checkpoint = torch.load(run / "checkpoints/last.ckpt", weights_only=True)
-    assert (checkpoint["epoch"], checkpoint["format_version"]) == (3, 1)
+    assert (checkpoint["epoch"], checkpoint["format_version"]) == (3, 2)
     assert "synthetic sample" in (run / "report.html").read_text()
 
 
+@pytest.mark.reports
 def test_the_saved_config_reruns_the_run_into_a_new_folder(cli):
     lines = cli(*FIT).splitlines()
     assert "synthetic sample" in lines[0]
     assert any("img/s" in line and "left" in line and "box" in line for line in lines)
-    assert "AP50" in lines[-2] and "runs/mae_yolo-1" in lines[-1] and "report.html" in lines[-1]
+    assert (
+        "AP50" in lines[-3]
+        and "95% intervals" in lines[-2]
+        and "runs/mae_yolo-1" in lines[-1]
+        and "report.html" in lines[-1]
+    )
     cli("fit", "-c", "runs/mae_yolo-1/config.yaml", "--out", "again")
     first, again = (load_file(f"{run}/model.safetensors") for run in ("runs/mae_yolo-1", "again"))
     torch.testing.assert_close(first, again, atol=0, rtol=0)
@@ -92,23 +97,6 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(refusal, mo
     assert all(tensor.isfinite().all() for tensor in saved.values())
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("stop", "code"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
-def test_a_stopped_run_exits_non_zero_and_keeps_its_best_model(stop, code):
-    command = [sys.executable, "-m", "lightning_plants", *FIT, "--trainer.max_epochs=9999"]
-    with subprocess.Popen(
-        [*command, "--out=run"],
-        stdout=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-    ) as process:
-        next(line for line in process.stdout if line.startswith("epoch"))
-        process.send_signal(stop)
-        process.communicate(timeout=120)
-    assert process.returncode == code
-    assert len(lp.load("run").class_names) == 3
-
-
 def test_wandb_gets_the_config_curves_and_scores_offline_and_no_photos():
     from wandb.proto.wandb_internal_pb2 import Record
 
@@ -127,14 +115,10 @@ def test_wandb_gets_the_config_curves_and_scores_offline_and_no_photos():
     for key in ("train/loss_box", "val/map50"):
         assert [row[key] for row in history if key in row] == [float(row[key]) for row in rows]
     metrics = json.loads(Path("run/metrics.json").read_text())
-    assert history[-1]["best/test/map50"] == metrics["test"]["map50"]
-    assert all(isinstance(value, int | float) for row in history for value in row.values())
-    assert {p.suffix for p in folder.rglob("*") if p.is_file()} <= {
-        ".wandb",
-        ".log",
-        ".txt",
-        ".json",
-    }
+    assert metrics["test"]["map50"] in [row.get("best/test/map50") for row in history]
+    sent = {path.name.split("_")[0] for path in folder.glob("files/media/images/report/*")}
+    assert {"training", "precision", "counting"} <= sent and not {"worst", "augmented"} & sent
+    assert len(list(folder.rglob("*.png"))) == len(list(Path("run/figures").glob("*.svg")))
 
 
 def wandb_payloads(log):

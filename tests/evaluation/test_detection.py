@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,9 @@ from lightning_plants.core.structures import Detections
 from lightning_plants.evaluation.coco import evaluated
 from lightning_plants.evaluation.counting import Counts, fit_threshold
 from lightning_plants.evaluation.detection import Curves, score_detections
+from lightning_plants.evaluation.evidence import Evidence
+from lightning_plants.evaluation.matches import Matches
+from lightning_plants.evaluation.mistakes import outcomes
 
 NAMES = ["a", "b", "c", "never seen"]
 
@@ -93,3 +97,41 @@ def test_the_threshold_parts_true_from_false_finds():
     assert 0.4 < fitted(truth, [found]) <= 0.605
     errors = [Counts.of(truth, [found], 4, at).errors(NAMES).overall for at in (0.5, 0.05, 0.95)]
     assert [own["count_mae"] for own in errors] == [0, 20, 20]
+
+
+def test_leaving_out_images_equals_scoring_without_them(tmp_path):
+    samples, found = [], []
+    for place, count in enumerate((30, 0, 50, 40, 25, 60)):
+        boxes, labels = random_boxes(count, size=2000), torch.randint(3, (count,))
+        samples.append(replace(sample(boxes, labels), name=str(place)))
+        near = boxes + (torch.rand(count, 4) - 0.5) * (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2) / 3
+        guessed = torch.cat([labels, torch.randint(4, (20,))])
+        guesses = torch.cat([near, random_boxes(20, size=2000)])
+        found.append(Detections(guesses, torch.rand(count + 20), guessed))
+    samples[2].crowds = np.array([[0, 0, 1500, 1500, 1]], np.float32)
+    matches = Matches.of(samples, found, NAMES)
+    parts = {"tallies": matches.tallies(samples, 0.5), "ranked": {"": matches.ranked()}}
+    Evidence.of(samples, NAMES, values={}, **parts).save(tmp_path / "evidence")
+
+    values = Evidence.load(tmp_path / "evidence").replicates(np.array([0, 1, 1, 2, 3, -1]), 4)
+    assert {name: own[0] for name, own in values.items()} == pytest.approx(
+        score_detections(samples[:5], found[:5], NAMES).overall, abs=1e-6
+    )
+    without_first = score_detections(samples[1:5], found[1:5], NAMES).overall["map"]
+    assert values["map"][1] == pytest.approx(without_first, abs=0.003)
+
+
+def test_errors_by_kind():
+    boxes = torch.tensor([[0.0, 0, 10, 10]]) + torch.arange(0, 400, 100.0)[:, None]
+    truth = sample(boxes, torch.zeros(4).long())
+    guesses = torch.stack([boxes[0], boxes[0], boxes[1], boxes[2] + 4, boxes[3] + 50])
+    found = Detections(guesses, torch.linspace(0.9, 0.5, 5), torch.tensor([0, 0, 1, 0, 0]))
+    matches = Matches.of([truth], [found], NAMES)
+    assert outcomes(truth, found, matches.owners, matches.ignored > 0) == [
+        ("right", 0, 0),
+        ("false", -1, 1),
+        ("wrong class", 1, 2),
+        ("loose box", 2, 3),
+        ("false", -1, 4),
+        ("missed", 3, -1),
+    ]

@@ -122,7 +122,12 @@ def test_the_head_memorises_a_few_scenes(tmp_path):
     samples = [Sample(tmp_path, "", (64, 64), scene.boxes, scene.labels) for scene in scenes]
     pixels = torch.from_numpy(np.stack([scene.image for scene in scenes])).permute(0, 3, 1, 2)
     images = preprocessing.normalise(pixels)
-    targets = Targets(*map(torch.from_numpy, pad_targets(samples, preprocessing)))
+    targets = Targets(
+        *map(
+            torch.from_numpy,
+            pad_targets([(s.boxes * preprocessing.scale(s.size), s.labels) for s in samples]),
+        )
+    )
     model = small_model()
     optimizer = torch.optim.Adam(model.parameters())
     for step in range(250):

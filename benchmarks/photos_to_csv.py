@@ -1,0 +1,57 @@
+"""Seconds from launch to a CSV file of the objects in 12 MP JPEGs, beside Ultralytics.
+
+Both models have YOLOv5s' MACs and random weights, which find nothing. The peer gets the better of
+single images and batches of 8.
+"""
+
+import argparse
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import lightning_plants as lp
+from benchmarks import common
+from benchmarks.common import Figure
+
+PEER = "ultralytics"
+_DIFFERENT = 20  # photos; the others are links to them
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--photos", type=int, default=500)
+    parser.add_argument("--size", type=int, default=320)
+    about = "also give our peak memory on this many photos"
+    parser.add_argument("--memory_at", type=int, metavar="N", help=about)
+
+
+def linked(originals: list[Path], folder: Path, count: int) -> Path:
+    folder.mkdir()
+    for number in range(count):
+        os.link(originals[number % len(originals)], folder / f"{number:06}.jpg")
+    return folder
+
+
+def measure(given: argparse.Namespace, seed: int) -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as name:
+        home = Path(name)
+        common.write_synthetic_folder(home, {"train": _DIFFERENT}, (4000, 3000))
+        originals = sorted(home.glob("images/train/*"))
+        photos = linked(originals, home / "photos", given.photos)
+        model = common.equal_model(["a", "b", "c"], given.size)
+        lp.save_model(model, file := home / "model.safetensors")
+        peer = common.run_peer("untrained", home, model="yolov5s.yaml", size=given.size, classes=3)
+        common.check_equal_macs(model, peer["macs"])
+
+        seconds, peak = common.watched("predict", file, photos, f"--out={home / 'out'}")
+        job = {"photos": str(photos), "size": given.size}
+        theirs = min(common.run_peer("predict", home, **job, batch=n)["seconds"] for n in (1, 8))
+        megabytes = originals[0].stat().st_size / 1e6
+        print(
+            f"{given.photos} photos of {megabytes:.1f} MB: our peak memory is {peak / 1e6:.0f} MB"
+        )
+        yield Figure("Seconds", seconds, theirs, "less")
+        if given.memory_at and not seed:
+            more = linked(originals, home / "more", given.memory_at)
+            seconds, peak = common.watched("predict", file, more, f"--out={home / 'again'}")
+            print(f"{given.memory_at} photos: {seconds:.0f} s, and {peak / 1e6:.0f} MB")

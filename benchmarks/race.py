@@ -1,0 +1,152 @@
+"""Time until `detect` reaches the final AP of YOLO26n, and the two exported detectors.
+
+The peer trains from scratch at 320 px for 100 epochs, with its RAM cache, on our split. Its time is
+its whole job's, and its AP that of its best weights, by our evaluator. Ours runs from scratch at
+320 px, and with its defaults. Those have ImageNet weights and choose their own image size, so
+that is not an equal contest.
+"""
+
+import argparse
+import json
+import math
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import lightning_plants as lp
+from benchmarks import common
+from benchmarks.common import Figure
+from lightning_plants.core.preprocessing import Preprocessing
+from lightning_plants.core.samples import Dataset
+from lightning_plants.core.threads import cores
+from lightning_plants.evaluation.detection import score_detections
+
+PEER, SIZE, EPOCHS = "ultralytics", 320, 100
+Curve = list[tuple[float, float]]  # seconds and AP
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("roots", type=Path, nargs="+", help="folders of boxes")
+    about = "a folder in which the peer's runs are kept, and taken from if they are there"
+    parser.add_argument("--keep", type=Path, help=about)
+    parser.add_argument("--plot", type=Path, help="a picture of AP against time")
+    parser.set_defaults(curves={})
+
+
+def peer_curve(dataset: Dataset, home: Path, seed: int) -> Curve:
+    """Every tenth epoch's weights, and last the best."""
+    if not (home / "train.json").exists():
+        options = {"imgsz": SIZE, "epochs": EPOCHS, "cache": "ram", "seed": seed}
+        common.train_peer(dataset, home, "yolo26n.yaml", scored=True, **options)
+    result, val, curve = json.loads((home / "train.json").read_text()), dataset.subset("val"), []
+    for name, found in result["found"].items():
+        rows = (torch.tensor(found[str(place)]).view(-1, 6) for place in range(len(val)))
+        detections = [lp.Detections(own[:, :4], own[:, 4], own[:, 5].long()) for own in rows]
+        seconds = (result if name == "best" else result["epochs"][int(name) - 1])["seconds"]
+        curve.append(
+            (seconds, score_detections(val, detections, dataset.class_names).overall["map"])
+        )
+    return sorted(curve)
+
+
+def latencies(files: list[Path], dataset: Dataset) -> list[float]:
+    """Median milliseconds of each graph in ONNX Runtime, on one validation photo at a time."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = cores(), 3
+    canvases = [Preprocessing(SIZE).load(s.path)[0][None] for s in dataset.subset("val")[:20]]
+    medians = []
+    for file in files:
+        session, times = onnxruntime.InferenceSession(file, options), []
+        given = session.get_inputs()[0]
+        for canvas in canvases * (400 // len(canvases)):
+            is_ours = given.name == "pixels"
+            pixels = (
+                canvas
+                if is_ours
+                else np.ascontiguousarray(canvas.transpose(0, 3, 1, 2) / np.float32(255))
+            )
+            started = time.perf_counter()
+            session.run(None, {given.name: pixels})
+            times.append(1000 * (time.perf_counter() - started))
+        medians.append(statistics.median(times))
+    return medians
+
+
+def exported(dataset: Dataset, run: Path, home: Path, goal: float) -> Iterator[Figure]:
+    """Of the run that trained from scratch at the peer's size."""
+    common.run_peer("export", home, size=SIZE)
+    files = {"float32": run / "model.onnx", "int8": run / "model.int8.onnx"}
+    common.lightning("export", run)
+    common.lightning("export", run, "--int8", "--max_loss=1")
+    *ours, theirs = latencies([*files.values(), home / "best.onnx"], dataset)
+    for (kind, file), own in zip(files.items(), ours, strict=True):
+        title = f"{dataset.root.name}, exported in {kind}"
+        yield Figure(f"{title}, ms", own, theirs, "less")
+        yield Figure(
+            f"{title}, AP",
+            json.loads(common.lightning("validate", file, "--json"))["map"],
+            goal,
+            "points",
+        )
+
+
+def measure(given: argparse.Namespace, seed: int) -> Iterator[Figure]:
+    for root in given.roots:
+        dataset, name = lp.read_dataset(root, "detect"), root.resolve().name
+        with tempfile.TemporaryDirectory() as scratch:
+            home = Path(given.keep or scratch, name, str(seed)).resolve()
+            curves = given.curves[name] = {"YOLO26n, from scratch": peer_curve(dataset, home, seed)}
+            seconds, goal = curves["YOLO26n, from scratch"][-1]
+            equal: dict[str, Any] = {"model__pretrained": False, "data__image_size": SIZE}
+            for title, settings in (("from scratch", equal), ("defaults", {})):
+                out = Path(scratch, title)
+                run = common.fit(
+                    "detect",
+                    *given.more,
+                    out=out,
+                    data__root=root,
+                    seed_everything=seed,
+                    **settings,
+                )
+                curve = curves[f"detect, {title}"] = [
+                    (x["seconds"], x["val/map"]) for x in run.epochs
+                ]
+                first = next((at for at, score in curve if score >= goal), math.inf)
+                yield Figure(f"{name}, {title}, seconds to the peer's AP", first, seconds, "less")
+                yield Figure(
+                    f"{name}, {title}, whole job, s", run.metrics["seconds"], seconds, "less"
+                )
+                yield Figure(
+                    f"{name}, {title}, final AP", run.metrics["val"]["map"], goal, "points"
+                )
+            yield from exported(dataset, Path(scratch, "from scratch"), home, goal)
+    if given.plot:
+        plot(given.curves, given.plot)
+
+
+def plot(curves: dict[str, dict[str, Curve]], path: Path) -> None:
+    from lightning_plants.reports import plots
+
+    with plots.style(curves):
+        (figure, every), handles = plots.panels(len(curves), 3, 3.2), {}
+        for axes, (name, own) in zip(every, curves.items(), strict=True):
+            for (title, curve), colour in zip(own.items(), ("0.35", *plots.SERIES), strict=False):
+                (handles[title],) = axes.plot(*zip(*curve, strict=True), color=colour)
+            axes.axhline(next(iter(own.values()))[-1][1], color="0.6", linestyle=":", linewidth=1)
+            axes.set(
+                title=name,
+                xlabel="seconds from launch",
+                ylabel="validation AP",
+                xlim=(0, None),
+                ylim=(0, None),
+            )
+        plots.legend(figure, handles)
+        figure.savefig(path, dpi=110)

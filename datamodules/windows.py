@@ -1,0 +1,62 @@
+"""Training on windows of the canvas, and choosing the sizes from the objects. It needs no torch.
+
+Small objects need a large canvas, most of which is background. Windows that favour the objects
+show more of them for the same work, and mix more photos into a step. The model still sees whole
+canvases in validation and prediction, as a convolution does not care how large its input is.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from lightning_plants.core.samples import Sample
+
+SMALLEST, LARGEST = 320, 640  # of a chosen image size
+_WANTED = 44  # px, for the median object's side
+_LEAST_WINDOW, _OBJECTS_ACROSS = 160, 3  # a window spans this many of the larger objects
+_AT_OBJECTS = 0.8  # of the windows; the others lie anywhere
+_VISIBLE = 0.3  # of an object, for a window to be trained on it
+_STEP = 32
+
+
+def _shares(samples: Sequence[Sample], tile: int | None) -> np.ndarray:
+    """(N, 2): each object's width and height, as shares of the canvas."""
+    spans = (min(max(sample.size), tile or math.inf) for sample in samples)
+    return np.concatenate(
+        [(s.boxes[:, 2:] - s.boxes[:, :2]) / span for s, span in zip(samples, spans, strict=True)]
+    )
+
+
+def chosen_image_size(samples: Sequence[Sample], tile: int | None) -> int:
+    """Large enough for the objects, and no larger than the photos."""
+    if not len(shares := _shares(samples, tile)):
+        return SMALLEST
+    native = np.median([min(max(sample.size), tile or math.inf) for sample in samples])
+    size = min(_WANTED / np.median(np.sqrt(shares.prod(1))), native)
+    return int(np.clip(round(size / _STEP) * _STEP, SMALLEST, LARGEST))
+
+
+def chosen_window(samples: Sequence[Sample], tile: int | None, image_size: int) -> int | None:
+    """None where the objects are too large for a window to save much."""
+    if not len(shares := _shares(samples, tile)):
+        return None
+    large = np.percentile(shares.max(1), 95) * image_size
+    side = _STEP * math.ceil(max(_LEAST_WINDOW, _OBJECTS_ACROSS * large) / _STEP)
+    return side if side <= 0.7 * image_size else None
+
+
+def cut_window(
+    boxes: np.ndarray, filled: Sequence[int], side: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """On a canvas whose photo is `filled` wide and high: a corner, the boxes there, and which."""
+    room = np.maximum(np.subtract(filled, side), 0)
+    corner = rng.random(2) * room
+    if len(boxes) and rng.random() < _AT_OBJECTS:
+        low, high = boxes[rng.integers(len(boxes))].reshape(2, 2)
+        corner = low - rng.random(2) * (side - (high - low))
+    corner = corner.round().clip(0, room).astype(np.int64)
+    inside = (boxes - np.tile(corner, 2)).clip(0, side)
+    seen, whole = ((own[:, 2:] - own[:, :2]).prod(1) for own in (inside, boxes))
+    kept = np.flatnonzero(seen > _VISIBLE * whole)
+    return corner, inside[kept], kept

@@ -1,0 +1,1 @@
+"""Label files, edited in place: what is not changed stays as it was written."""

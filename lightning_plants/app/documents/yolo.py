@@ -1,0 +1,102 @@
+"""A YOLO label file, line by line; and the files that name its classes."""
+
+import json
+import posixpath
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import yaml
+
+from lightning_plants.app.documents.base import Document, Entry, line_end
+from lightning_plants.core.errors import UserError
+from lightning_plants.core.images import Size
+from lightning_plants.datamodules.formats import writing
+from lightning_plants.datamodules.formats.records import Thing
+from lightning_plants.datamodules.formats.yolo_rows import numbers_in, parse_row, row_text
+
+
+class YoloDocument(Document):
+    """`names` must hold every class that is written; others are known by their numbers."""
+
+    def __init__(
+        self, content: bytes | None, size: Size, names: Sequence[str], keypoints: bool
+    ) -> None:
+        self._size, self._names, self._end = size, names, line_end(content)
+        self._lines, self.entries = (content or b"").decode().splitlines(keepends=True), {}
+        for place, line in enumerate(self._lines):
+            if text := row_text(line.rstrip("\r\n")):
+                try:
+                    row = parse_row(text, keypoints)
+                except ValueError as error:
+                    raise ValueError(f"line {place + 1}: {error}") from None
+                name = names[row.label] if row.label < len(names) else str(row.label)
+                outlines = [] if row.outline is None else [row.outline * size]
+                self.entries[place] = Entry(
+                    Thing(name, list(np.multiply(row.box, size * 2)), outlines)
+                )
+
+    def rename(self, place: int, name: str) -> None:
+        self._lines[place] = re.sub(
+            r"\d+(\.0*)?", str(self._names.index(name)), self._lines[place], count=1
+        )
+
+    def reshape(self, place: int, thing: Thing) -> None:
+        line = self._lines[place]
+        label, *values = numbers_in(row_text(line.rstrip("\r\n")))
+        beyond = [] if thing.shape or self.entries[place].thing.shape else values[4:]
+        words = [writing.yolo_line(thing, int(label), self._size), *(f"{x:.10g}" for x in beyond)]
+        rest = re.search(r"[ \t]*(#.*)?[\r\n]*\Z", line)
+        self._lines[place] = " ".join(words) + (rest[0] if rest else "")
+
+    def remove(self, place: int) -> None:
+        self._lines[place] = ""
+
+    def add(self, thing: Thing) -> None:
+        last = next((line for line in reversed(self._lines) if line), "\n")
+        line = writing.yolo_line(thing, self._names.index(thing.name), self._size)
+        self._lines.append(self._end * (last[-1] not in "\r\n") + line + self._end)
+
+    def content(self) -> bytes:
+        return "".join(self._lines).encode()
+
+
+def names_file(file: str, content: bytes) -> str:
+    """The file that lists the names, which a `data.yaml` may leave to another."""
+    names = yaml.load(content, yaml.BaseLoader)["names"] if _is_yaml(file) else None
+    return (
+        posixpath.normpath(posixpath.join(posixpath.dirname(file), names))
+        if isinstance(names, str)
+        else file
+    )
+
+
+def _is_yaml(file: str) -> bool:
+    return file.lower().endswith((".yaml", ".yml"))
+
+
+def with_names(file: str, content: bytes | None, names: Sequence[str], known: int) -> bytes:
+    """A class list or a `data.yaml` that has the first `known` names, with the others added."""
+    text, end = (content or b"").decode("utf-8-sig"), line_end(content)
+    if not _is_yaml(file):
+        return end.join([*[text.rstrip()] * bool(known), *names[known:], ""]).encode()
+    nodes = {key.value: value for key, value in yaml.compose(text, yaml.BaseLoader).value}
+    if isinstance(node := nodes["names"], yaml.ScalarNode):
+        raise UserError(f"{file}: write `names` as a list, as [apple, pear], to add classes to it.")
+    is_mapping = isinstance(node, yaml.MappingNode)
+    first, last = node.value[-1] if is_mapping else (node.value[-1],) * 2
+    items = [
+        f"{label}: " * is_mapping + json.dumps(name, ensure_ascii=False)
+        for label, name in enumerate(names[known:], known)
+    ]
+    at, lead = last.end_mark.index, ", "
+    if not node.flow_style:
+        start = first.start_mark
+        lead = end + text[start.index - start.column : start.index]
+        at += len(re.split(r"[\r\n]", text[at:], maxsplit=1)[0])
+    edits = [(at, at, "".join(lead + item for item in items))]
+    if count := nodes.get("nc"):
+        edits.append((count.start_mark.index, count.end_mark.index, str(len(names))))
+    for low, high, new in sorted(edits, reverse=True):
+        text = text[:low] + new + text[high:]
+    return text.encode()

@@ -1,0 +1,82 @@
+"""Labels as the page has them, in the upright photo's pixels, and the edits that they imply."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import numpy as np
+from pydantic import AfterValidator, BaseModel, Field, FiniteFloat
+
+from lightning_plants.app.documents.base import Document, Entry
+from lightning_plants.core.errors import require
+from lightning_plants.core.images import Header
+from lightning_plants.datamodules.formats.class_names import tidy
+from lightning_plants.datamodules.formats.records import Thing
+from lightning_plants.datamodules.formats.source import MAX_OBJECTS, enclosing_box
+from lightning_plants.datamodules.formats.writing import rounded
+from lightning_plants.datamodules.shapes import turn_points, unturn_points
+
+Point = tuple[FiniteFloat, FiniteFloat]
+Name = Annotated[str, Field(max_length=200), AfterValidator(tidy)]
+
+
+class Shape(BaseModel):
+    id: int | None = None  # its place in the file as it was opened; none for a new one
+    name: Name
+    box: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+    outlines: list[Annotated[list[Point], Field(min_length=3)]] = []
+    fixed: bool = False
+    score: float | None = None  # of a proposal. It is never saved.
+
+
+class Labels(BaseModel):
+    objects: Annotated[list[Shape], Field(max_length=MAX_OBJECTS)] = []
+    label: Name | None = None  # the whole image's class
+    base: str = ""  # the version that was opened, which the ids refer to
+    version: str = ""  # the one that is believed to be on disk
+    overwrite: bool = False
+
+
+def shape_of(thing: Thing, turn: Header | None = None, **more: object) -> Shape:
+    """`turn` is the photo's header, if the labels were drawn on it while it lay on its side."""
+    corners, *outlines = (
+        turn_points(np.asarray(points), turn) if turn else points
+        for points in (np.reshape(thing.box, (2, 2)), *thing.shape)
+    )
+    box = rounded(enclosing_box(corners))
+    return Shape(name=thing.name, box=box, outlines=list(map(rounded, outlines)), **more)  # type: ignore[arg-type]
+
+
+def shapes_in(document: Document, turn: Header | None) -> list[Shape]:
+    entries = document.entries.items()
+    return [shape_of(own.thing, turn, id=place, fixed=own.is_fixed) for place, own in entries]
+
+
+def _thing(shape: Shape, header: Header, turns: bool) -> Thing:
+    parts = [
+        np.reshape(points, (-1, 2)).clip(0, header.size) for points in shape.outlines or [shape.box]
+    ]
+    parts = [unturn_points(points, header) for points in parts] if turns else parts
+    require(bool(shape.name), "An object has no class. Give it one.")
+    thing = Thing(shape.name, enclosing_box(np.concatenate(parts)), parts * bool(shape.outlines))
+    require(
+        min(np.subtract(thing.box[2:], thing.box[:2])) >= 0.999,
+        f"A '{shape.name}' box is under 1 px thick, or outside the photo. Widen or delete it.",
+    )
+    return thing
+
+
+def apply(shapes: Sequence[Shape], document: Document, header: Header, turns: bool) -> None:
+    """Change, in the document, what differs from it."""
+    left: dict[int | None, Entry] = dict(document.entries.items())
+    for shape in shapes:
+        if (entry := left.pop(shape.id, None)) is None or shape.id is None:
+            document.add(_thing(shape, header, turns))
+            continue
+        before = shape_of(entry.thing, header if turns else None)
+        if shape.name != before.name:
+            require(bool(shape.name), "An object has no class. Give it one.")
+            document.rename(shape.id, shape.name)
+        if (shape.box, shape.outlines) != (before.box, before.outlines) and not entry.is_fixed:
+            document.reshape(shape.id, _thing(shape, header, turns))
+    for place in filter(lambda place: place is not None, left):
+        document.remove(place)  # type: ignore[arg-type]

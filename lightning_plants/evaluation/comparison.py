@@ -1,0 +1,109 @@
+"""Several models' scores on one split, and which of their differences are more than noise."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lightning_plants.evaluation.evidence import Evidence
+from lightning_plants.evaluation.intervals import MIN_GROUPS, Difference, differences, intervals
+from lightning_plants.evaluation.scores import ERRORS, titles_of
+
+
+@dataclass
+class Arm:
+    """One choice of settings. Each list has an entry for each of its seeds."""
+
+    title: str
+    metrics: Sequence[Mapping[str, Any]]  # of metrics.json
+    evidence: Mapping[str, Sequence[Evidence]]  # by split, where it is known
+    histories: Sequence[Sequence[Mapping[str, float]]]
+    speed: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Comparison:
+    """Each arm against the first. They are ranked only if all were scored on the same images."""
+
+    def __init__(self, arms: Sequence[Arm], split: str, main: str) -> None:
+        self.split, self.main, self.first = split, main, arms[0]
+        each = [own[split] for arm in arms for own in arm.metrics]
+        self.titles = titles_of([name for name in each[0] if all(name in own for own in each)])
+        known = {arm.title: arm.evidence[split] for arm in arms if split in arm.evidence}
+        images = {frozenset(run.keys) for runs in known.values() for run in runs}
+        self.is_ranked = len(known) == len(arms) and len(images) == 1
+        self.intervals = {title: intervals(runs) for title, runs in known.items()}
+        self.gaps: dict[str, dict[str, Difference]] = {
+            title: differences(runs, known[self.first.title])
+            for title, runs in known.items()
+            if title != self.first.title and self.first.title in known
+        }
+        self._sign = -1 if main in ERRORS else 1
+        by_score = sorted(arms, key=lambda arm: -self._sign * self.mean(arm, main))
+        self.arms = by_score if self.is_ranked else list(arms)
+
+    def mean(self, arm: Arm, name: str) -> float:
+        return statistics.fmean(own[self.split][name] for own in arm.metrics)
+
+    def deviation(self, arm: Arm, name: str) -> float | None:
+        values = [own[self.split][name] for own in arm.metrics]
+        return statistics.stdev(values) if len(values) > 1 else None
+
+    def gap(self, arm: Arm) -> Difference | None:
+        return self.gaps.get(arm.title, {}).get(self.main)
+
+    def verdict(self, gap: Difference | None) -> str:
+        if gap is None:
+            return "no shared images"
+        if gap.interval is None:
+            return "too few groups to tell"
+        return (
+            ("better" if gap.value * self._sign > 0 else "worse")
+            if gap.is_clear
+            else "within noise"
+        )
+
+    def verdicts(self) -> list[str]:
+        """In plain sentences."""
+        lines = ["These runs were not scored on the same images, so they are not ranked."] * (
+            not self.is_ranked
+        )
+        for arm in (arm for arm in self.arms if arm is not self.first):
+            pair, gap = f"{arm.title} against {self.first.title}", self.gap(arm)
+            if gap is None:
+                lines.append(
+                    f"{pair}: no images with the same labels are shared, so they cannot be paired."
+                )
+                continue
+            said = (
+                f"{pair}: {self.titles[self.main]} {gap.value:+.3f} on {gap.images} shared images"
+            )
+            if gap.interval is None:
+                few = f"Their {gap.groups} groups are too few to tell that from noise, which takes {MIN_GROUPS}"
+                lines.append(f"{said}. {few}; `lightning crossval` scores every group.")
+            else:
+                low, high = gap.interval
+                lines.append(
+                    f"{said} (95% interval {low:+.3f} to {high:+.3f}): {self.verdict(gap)}."
+                )
+        return lines
+
+    def as_json(self) -> dict[str, Any]:
+        def entry(arm: Arm) -> dict[str, Any]:
+            gaps = self.gaps.get(arm.title, {})
+            return {
+                "run": arm.title,
+                "seeds": len(arm.metrics),
+                "scores": {name: self.mean(arm, name) for name in self.titles},
+                "std": {name: self.deviation(arm, name) for name in self.titles},
+                "intervals": self.intervals.get(arm.title, {}),
+                "differences": {name: gap._asdict() for name, gap in gaps.items()},
+                "verdict": None if arm is self.first else self.verdict(self.gap(arm)),
+            }
+
+        runs = list(map(entry, self.arms))
+        return {
+            "score": self.main,
+            "against": self.first.title,
+            "ranked": self.is_ranked,
+            "runs": runs,
+        }

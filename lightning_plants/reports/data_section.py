@@ -1,0 +1,123 @@
+"""The data: counts, sizes, grey levels, leaks, and what the model is shown."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from lightning_plants.core.preprocessing import Preprocessing
+from lightning_plants.core.samples import EXCLUDED, IGNORE, describe_notes, evenly, not_excluded
+from lightning_plants.core.structures import Targets
+from lightning_plants.datamodules.facts import ImageFacts
+from lightning_plants.datamodules.loader import BatchLoader
+from lightning_plants.datamodules.pixels import Pixels
+from lightning_plants.datamodules.tiling import tiled
+from lightning_plants.inference.drawing import colour_of, draw_boxes, tinted
+from lightning_plants.reports import audit, plots
+from lightning_plants.reports.blocks import Block, Gallery, Item, Plot, Table, Text
+from lightning_plants.reports.pictures import class_legend, photo
+from lightning_plants.reports.subject import Subject
+
+_AUGMENTED, _CELL = 12, 320
+
+
+def counts(subject: Subject) -> Iterator[Block]:
+    dataset = subject.dataset
+    yield Text(f"{dataset.root}, read as {dataset.format}. Groups: {dataset.grouping}.")
+    by_split = audit.counts(dataset)
+    unit = "objects" if dataset.task in ("detect", "segment") else "images"
+    names = list(next(iter(by_split.values()))["classes"])
+    rows = [("all images", *(own["images"] for own in by_split.values()))]
+    rows += [(name, *(own["classes"][name] for own in by_split.values())) for name in names]
+    caption = f"Images in each split{f', and {unit} of each class' * bool(names)}."
+    yield Table("counts", caption, ("", *by_split), rows)
+    if len(names) > 1:
+        series = {k: list(own["classes"].values()) for k, own in by_split.items() if k != EXCLUDED}
+        yield Plot("counts", "Counts by class and split.", plots.bars(names, series, unit))
+
+
+def sizes(subject: Subject) -> Iterator[Block]:
+    samples = not_excluded(subject.dataset.samples)
+    has_objects = subject.dataset.task in ("detect", "segment")
+    figure, (shapes, greys, *rest) = plots.panels(2 + has_objects, 2 + has_objects)
+    found = Counter(sample.size for sample in samples).most_common(500)
+    points, images = np.array([size for size, _ in found]), np.array([count for _, count in found])
+    shapes.scatter(*points.T, s=8 + 400 * images / images.max(), alpha=0.5, linewidths=0)
+    reach = 0, 1.15 * points.max()
+    shapes.set(title="Image sizes", xlabel="width, px", ylabel="height, px", xlim=reach, ylim=reach)
+
+    colours = list(filter(None, map(ImageFacts(subject.dataset.root).mean_rgb, samples)))
+    greys.hist(np.reshape(colours, (-1, 3)) @ (0.299, 0.587, 0.114), 51, (0, 255))
+    greys.set(title="Grey levels", xlabel="an image's mean", ylabel="images")
+    for axes in rest:
+        boxes = np.concatenate([sample.boxes for sample in samples])
+        axes.hist(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1)), 40)
+        axes.set(
+            title="Object sizes", xlabel="root of the area, px", ylabel="objects", xlim=(0, None)
+        )
+    yield Plot("sizes", "A bubble's area grows with the number of images of its size.", figure)
+    measures = audit.sizes(subject.dataset)
+    rows = [(name, *own.values()) for name, own in measures.items()]
+    yield Table("sizes", "", ("", *next(iter(measures.values()))), rows, is_shown=False)
+
+
+def leaks(subject: Subject) -> Iterator[Block]:
+    straddling = audit.straddling_groups(subject.dataset)
+    splits = "train", "val", "test"
+    rows = [(name, *(own.get(split, 0) for split in splits)) for name, own in straddling.items()]
+    if rows:
+        yield Table(
+            "leaks", "Leaks: groups with images in several splits.", ("group", *splits), rows
+        )
+    elif subject.training:
+        yield Text("Leaks: no group of related images was found on two sides of the split.")
+    yield from (Text(line, is_warning=True) for line in describe_notes(subject.dataset.notes, 5))
+
+
+def preprocessing(subject: Subject) -> Iterator[Block]:
+    own = Preprocessing(**vars(subject.model.preprocessing))  # an export leaves part to its graph
+    samples = evenly(subject.dataset.subset("train") or subject.inspected.samples, _AUGMENTED)
+    shown = [max(tiled([s], own.tile), key=lambda tile: len(tile.labels)) for s in samples]
+
+    def batch(count: int, enhancer: str | None, **options: Any) -> tuple[list[Any], Targets]:
+        pixels = Pixels(samples, replace(own, enhancer=enhancer))
+        task, classes = subject.model.task, len(subject.model.class_names)
+        (made,) = BatchLoader(shown[:count], pixels, count, task, num_classes=classes, **options)
+        pictures = [Image.fromarray(one) for one in own.as_pixels(made.images).numpy()]
+        return pictures, made.targets
+
+    steps = {"the photo": photo(samples[0]), "the model's input": batch(1, None)[0][0]}
+    if own.enhancer:
+        steps[f"after {own.enhancer}"] = batch(1, own.enhancer)[0][0]
+    caption = (
+        f"Preprocessing, to {own.image_size} px{f', in tiles of {own.tile} px' * bool(own.tile)}."
+    )
+    yield Gallery("preprocessing", caption, [Item(steps, samples[0].name)], 1 + (len(steps) < 3))
+
+    if subject.training:
+        pictures, targets = batch(
+            len(shown),
+            own.enhancer,
+            augment=subject.training.augment,
+            window=subject.config["data"]["init_args"].get("window"),
+        )
+        items = [Item({"": _labelled(one, targets, row)}) for row, one in enumerate(pictures)]
+        names = subject.model.class_names[subject.model.task == "semantic" :]
+        legend = class_legend(names) if subject.model.task != "classify" else {}
+        yield Gallery("augmented", "Training images, as augmented.", items, 6, legend)
+
+
+def _labelled(picture: Image.Image, targets: Targets, row: int) -> Image.Image:
+    size, picture = picture.size, picture.resize((_CELL, _CELL))
+    if targets.semantic is not None:
+        labels = targets.semantic[row].numpy()
+        return tinted(picture, labels * (labels != IGNORE))
+    if targets.instances is not None:
+        picture = tinted(picture, targets.instances[row].numpy())
+    valid = targets.valid[row]
+    colours = list(map(colour_of, targets.labels[row, valid].tolist()))
+    draw_boxes(picture, size, targets.boxes[row, valid].numpy(), colours, width=2)
+    return picture

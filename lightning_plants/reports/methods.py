@@ -1,0 +1,112 @@
+"""A model's size and speed, and a paragraph for a paper's methods."""
+
+import platform
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from typing import Any
+
+from lightning_plants import __version__
+from lightning_plants.core.errors import some
+from lightning_plants.core.hardware import describe_device, device_of
+from lightning_plants.core.samples import SPLITS, evenly
+from lightning_plants.inference.profiling import profile
+from lightning_plants.reports.blocks import Block, Table, Text
+from lightning_plants.reports.subject import SPLIT_NAMES, Subject
+
+_TIMED, _SECONDS = 25, 1.5
+_OPTIMIZERS = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD", "rmsprop": "RMSprop"}
+
+
+def speed_of(model: Any, photos: Sequence[Any]) -> dict[str, Any]:
+    """A short profile, on the model's own device."""
+    return profile(model, evenly(photos, _TIMED), device_of(model), _SECONDS)
+
+
+def size_and_speed(subject: Subject) -> Iterator[Block]:
+    model = subject.model
+    found = speed_of(model, [s.source() for s in evenly(subject.inspected.samples, _TIMED)])
+    titles = {"parameters": "parameters", "macs": "MACs", "preprocess_ms": "decoding, ms"}
+    titles |= {"enhancer_ms": "enhancer, ms"} if model.preprocessing.enhancer else {}
+    titles |= {"latency_ms": "model, ms", "fps": "FPS"}
+    caption = (
+        f"One {model.preprocessing.image_size} px input at a time in float32, on "
+        f"{describe_device(device_of(model))}: medians of {found['images']} images."
+    )
+    yield Table("speed", caption, list(titles.values()), [[found.get(key) for key in titles]])
+
+
+def methods(subject: Subject) -> Iterator[Block]:
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "lightning", "timm"))
+    libraries += f", Python {platform.python_version()}"
+    software = f"Software: lightning_plants {__version__}, {libraries}."
+    parts = _data(subject), _model(subject), _recipe(subject), _scoring(subject), software
+    yield Text(" ".join(filter(None, parts)))
+
+
+def _data(subject: Subject) -> str:
+    dataset, names = subject.dataset, subject.model.class_names
+    counts = [f"{len(own):,} {SPLIT_NAMES[s]}" for s in SPLITS if (own := dataset.subset(s))]
+    source = "a synthetic sample" if subject.is_synthetic else f"the folder {dataset.root.name}"
+    classes = f", of {len(names):,} class{'es' * (len(names) > 1)} ({some(names, 8)})" * bool(names)
+    text = f"The data were {_listed(counts)} images from {source}{classes}."
+    if subject.training:
+        text += f" {dataset.split_method}"
+    return text
+
+
+def _model(subject: Subject) -> str:
+    model, training = subject.model, subject.training
+    parts, own = model.architecture, model.preprocessing
+    pieces = [f"the backbone {parts.backbone}" + (f" ({training.weights})" if training else "")]
+    pieces += [f"the neck {parts.neck}"] * bool(parts.neck) + [f"the head {parts.head}"]
+    fitted = "stretched" if own.stretch else "cropped" if own.crop else "letterboxed"
+    images = f"Tiles of {own.tile} px" if own.tile else "Images"
+    enhanced = f", and enhanced by {own.enhancer}" * bool(own.enhancer)
+    return (
+        f"The model had {_listed(pieces)}. {images} were {fitted} to {own.image_size} px{enhanced}."
+    )
+
+
+def _recipe(subject: Subject) -> str:
+    if not (training := subject.training):
+        return ""
+    config = subject.config
+    model, data = (config[key]["init_args"] for key in ("model", "data"))
+    frozen = model["freeze"]
+    recipe = [
+        f"a peak learning rate of {model['lr']:g} on a {model['schedule']} schedule",
+        f"a weight decay of {model['weight_decay']:g}",
+        f"batches of {data['batch_size']}"
+        + f" windows of {data.get('window')} px" * bool(data.get("window")),
+        f"the seed {config['seed_everything']}",
+    ]
+    epochs, chosen = len(training.rows), training.best_epoch
+    kept = f"{'averaged ' * bool(model['averaging'])}weights of epoch {chosen}"
+    kept = kept if chosen else "logistic regression on the frozen backbone"
+    sentences = [
+        f"It was trained for {epochs} epoch{'s' * (epochs != 1)} on {training.hardware} by "
+        f"{_OPTIMIZERS[model['optimizer']]}, with {_listed(recipe)}.",
+        "The backbone was frozen." * (frozen == 1),
+        f"Augmentation: {', '.join(training.augment.chances).replace('_', ' ') or 'none'}.",
+        *(f"{remark}." for remark in training.remarks),
+        f"The {kept} scored best on validation, and {'were' if chosen else 'was'} kept.",
+        "config.yaml holds every setting.",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _scoring(subject: Subject) -> str:
+    sentences = [subject.scored.method]
+    if subject.model.task in ("detect", "segment"):
+        chosen = ", chosen on validation" * bool(subject.training)
+        sentences.append(f"That threshold was {subject.model.threshold:g}{chosen}.")
+    if any(scorer.intervals for scorer in subject.scorers.values()):
+        sentences.append(
+            "95% intervals are from a jackknife over groups of related images, with Student's t, "
+            "on Wilson's scale for shares and a logarithmic one for errors."
+        )
+    return " ".join(sentences)
+
+
+def _listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))

@@ -1,0 +1,49 @@
+"""What a report is about."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lightning_plants.core.samples import Dataset
+from lightning_plants.datamodules.augment.pipeline import Augment
+from lightning_plants.reports.curves import Rows
+
+SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
+
+
+@dataclass(frozen=True)
+class Training:
+    rows: Rows
+    best_epoch: int  # 0 for a probe that no epoch bettered
+    hardware: str
+    weights: str  # where they came from
+    augment: Augment
+    remarks: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    dataset: Dataset
+    scorers: Mapping[str, Any]  # by split
+    is_synthetic: bool = False
+    config: Mapping[str, Any] = field(default_factory=dict)  # the run's, where it is known
+    area_limits: Sequence[float] | None = None
+    training: Training | None = None  # none where a saved model is scored anew
+
+    @property
+    def scored(self) -> Any:
+        """The scorer that the figures show: the test split's, if there is one."""
+        return list(self.scorers.values())[-1]
+
+    @property
+    def inspected(self) -> Any:
+        """The one whose images are shown: validation's, so that the test images stay unseen."""
+        return next(iter(self.scorers.values()))
+
+    @property
+    def model(self) -> Any:
+        return self.scored.model
+
+    def split_of(self, scorer: Any) -> str:
+        return next(SPLIT_NAMES[split] for split, own in self.scorers.items() if own is scorer)
