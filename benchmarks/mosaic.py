@@ -45,9 +45,7 @@ def main() -> None:
         )
         apart, tiled = counted(home / "apart"), counted(home / "tiled")
     print(common.describe_machine())
-    print(
-        f"{objects} objects; {apart} found in separate scenes, {tiled} by tiles ({tiled / apart - 1:+.1%})"
-    )
+    print(f"{objects} objects: {apart} found apart, {tiled} by tiles ({tiled / apart - 1:+.1%})")
     print(f"The mosaic took {seconds:.0f} s and {peak / 1e9:.2f} GB")
 
 

@@ -55,7 +55,8 @@ def test_training_and_predicting_from_python(tmp_path, capsys):
 def test_links_lead_somewhere_and_the_reference_has_every_name():
     for page in (REPO / name for name in PAGES):
         for file, anchor in re.findall(r"\]\(([^)#:]*)#?([\w-]*)\)", page.read_text("utf-8")):
-            assert (target := page.parent / file if file else page).exists(), (page, file)
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
             titles = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else [""]
             assert anchor in [
                 re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles

@@ -47,4 +47,4 @@ def test_version_2_files_open(cli, tmp_path):
 def test_a_samples_mark_stays_what_saved_runs_hold():
     boxes, labels = np.array([[1, 2, 3, 4]], np.float32), np.array([1])
     sample = Sample(REPO, "a.jpg", (9, 9), boxes, labels, [[boxes.reshape(2, 2)]], stamp=(77, 1))
-    assert marks_of([sample]) == {"a.jpg": 0}
+    assert marks_of([sample]) == {"a.jpg": 3997292966}

@@ -16,7 +16,7 @@ from lightning_plants.datamodules.formats.writing import rounded
 from lightning_plants.datamodules.shapes import turn_points, unturn_points
 
 Point = tuple[FiniteFloat, FiniteFloat]
-Name = Annotated[str, Field(max_length=200), AfterValidator(tidy)]
+Name = Annotated[str, AfterValidator(tidy)]
 
 
 class Shape(BaseModel):

@@ -41,7 +41,7 @@ class Recogniser:
         return result
 
     def propose(self, image: Any) -> dict[str, Any]:
-        """`objects` with their scores; or `classes` with their chances, or their shares of pixels."""
+        """`objects` with their scores; or `classes` with their chances or shares of pixels."""
         result = self._result(image, self.lowest)
         if self.model.task == "classify":
             best = zip(result.names[:_TOP_CLASSES], result.scores.tolist(), strict=False)

@@ -129,7 +129,7 @@ class YoloStore(FileEach):
             stated = self._description.file or writing.CLASS_LIST
             require(
                 self.disk.stamp(stated) == self._stamp,
-                f"{stated} has changed on disk, and the classes' numbers may have too. Start the app again.",
+                f"{stated} has changed on disk, perhaps in its numbers. Start the app again.",
             )
             file = yolo.names_file(stated, self.disk.read(stated) or b"")
             file = file if file in self.source.files else stated

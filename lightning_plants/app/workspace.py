@@ -62,7 +62,7 @@ class Workspace:
             with self._naming(f"The {self.format} labels"):
                 require(
                     self.format != "coco" or FORMATS["coco"].is_present(self.source),
-                    f"There is no COCO file to add to. A new folder gets one of {', '.join(CHOICES)}.",
+                    f"There is no COCO file to add to. Choose from {', '.join(CHOICES)}.",
                 )
                 self.store = STORES[self.format](self.source, self.disk)
         elif self.format in ("csv", "folders"):
@@ -174,7 +174,7 @@ class Workspace:
         with self._lock:
             require(
                 bool(self.store or self.classes),
-                f"The app does not write {self.format} labels. It writes {', '.join(STORES)} and csv.",
+                f"The app writes {', '.join(STORES)} and csv labels, not {self.format}.",
             )
             version = _version(part := self._part(name))
             if version != edited.version and not edited.overwrite:

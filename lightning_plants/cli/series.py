@@ -43,7 +43,7 @@ def read_data(settings: "Settings") -> dict[str, Any]:
 def claim(
     out: Path | None, name: str, command: str, config: str, plan: dict[str, Any], last: str
 ) -> files.RunFolder:
-    """A new folder, or the one in which this same job was begun. `last` is a finished one's file."""
+    """A new folder, or the one in which this same job was begun. `last` marks a finished one."""
     from lightning_plants.datamodules.marks import describe_change
 
     plan = json.loads(json.dumps(plan))

@@ -78,7 +78,7 @@ class Comparison:
                 f"{pair}: {self.titles[self.main]} {gap.value:+.3f} on {gap.images} shared images"
             )
             if gap.interval is None:
-                few = f"Their {gap.groups} groups are too few to tell that from noise, which takes {MIN_GROUPS}"
+                few = f"Telling that from noise takes {MIN_GROUPS} groups, not {gap.groups}"
                 lines.append(f"{said}. {few}; `lightning crossval` scores every group.")
             else:
                 low, high = gap.interval

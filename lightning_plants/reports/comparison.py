@@ -90,7 +90,7 @@ def _scores(comparison: Comparison, split: str) -> Iterator[Block]:
         axes.set_yticks(range(len(gaps)), list(gaps))
         across = f"{comparison.titles[comparison.main]} less that of {comparison.first.title}"
         axes.set(xlabel=across, ylim=(len(gaps) - 0.5, -0.5))
-        caption = "Paired differences, each with its own 95% interval. One that crosses 0 is within noise."
+        caption = "Paired differences, with 95% intervals. One that crosses 0 is within noise."
         yield Plot(f"differences_{split}", caption, figure)
 
 

@@ -50,7 +50,7 @@ def sizes(subject: Subject) -> Iterator[Block]:
     shapes.set(title="Image sizes", xlabel="width, px", ylabel="height, px", xlim=reach, ylim=reach)
 
     colours = list(filter(None, map(ImageFacts(subject.dataset.root).mean_rgb, samples)))
-    greys.hist(np.reshape(colours, (-1, 3)) @ (0.299, 0.587, 0.114), 51, (0, 255))
+    greys.hist(np.reshape(colours, (-1, 3)) @ (0.299, 0.587, 0.114), 51, range=(0, 255))
     greys.set(title="Grey levels", xlabel="an image's mean", ylabel="images")
     for axes in rest:
         boxes = np.concatenate([sample.boxes for sample in samples])

@@ -29,6 +29,7 @@ from lightning_plants.models import Architecture, Model, task_of
 from lightning_plants.training import blocks
 from lightning_plants.training.averaging import ShardedAverage, WeightAverage
 from lightning_plants.training.capture import CapturedLoss, own_gradients
+from lightning_plants.training.depthwise import speed_up_depthwise
 from lightning_plants.training.earlier_run import mark_seen_images
 from lightning_plants.training.memory import check_batch_fits
 from lightning_plants.training.optimizer import (
@@ -305,6 +306,8 @@ class Task(LightningModule):
             )
             backbone = self.model.encoder.backbone
             fold_fixed_norms(backbone, lambda: backbone(blank).pooled)
+        if self.device.type == "cpu":
+            speed_up_depthwise(model)
         if compiles:
             blocks.compile_blocks(model)
         # A graph can hold no exchange between ranks, and no pass that is run anew.

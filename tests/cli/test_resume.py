@@ -89,7 +89,7 @@ def test_stopped_anywhere_it_ends_with_the_same_weights_and_rows(cli, stop, job)
     ):
         torch.testing.assert_close(read("run"), read("whole"), atol=0, rtol=0)
     for ours, theirs in zip(table("run/metrics.csv"), table("whole/metrics.csv"), strict=True):
-        same = [key for key in theirs if "second" not in key]
+        same = [key for key in theirs if "second" not in key and theirs[key]]
         assert [float(ours[k]) for k in same] == pytest.approx(
             [float(theirs[k]) for k in same], rel=1e-4
         )

@@ -50,7 +50,7 @@ def test_a_windows_boxes_lie_on_its_objects_wherever_the_images_are_kept(tmp_pat
             if valid[0]:
                 seen += 1
                 assert boxes[0].tolist() == pytest.approx(
-                    [*white.amin(0), *white.amax(0) + 1], abs=0.01
+                    [*white.amin(0).tolist(), *(white.amax(0) + 1).tolist()], abs=0.01
                 )
             else:
                 assert len(white) <= 0.3 * 16 * 24

@@ -26,7 +26,7 @@ class VocDocument(Document):
         self._added = ""
 
     def _locate(self) -> list[dict[str, Span]]:
-        """For each object, where the text of its parts lies, by their paths; under "", all of it."""
+        """For each object, where its parts' texts lie, by their paths; under "", all of it."""
         content, parser = self._content, expat.ParserCreate()
         lead, opened, spans = len(content) - len(content.lstrip()), [], []
 

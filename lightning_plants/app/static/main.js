@@ -23,7 +23,7 @@ function actionsOf(page) {
   const mode = (isAnnotating) => async () => {
     page.isAnnotating = isAnnotating;
     pointer.use(null);
-    if (isAnnotating && page.photo?.number < 0) await page.open(page.list.current);
+    if (isAnnotating && page.photo?.number < 0) await page.open(page.list.current ?? 0);
   };
   const settle = (are_empty) => async () => page.update(await api.send("POST", "unlabelled", { are_empty }));
   const stem = () => page.photo.name.split("/").at(-1).replace(/\.\w+$/, "");
@@ -105,7 +105,7 @@ function wire(page) {
     Object.assign(page, { names: [], className: null, editor: new page.editor.constructor({}) });
     page.update(state);
     page.learn(page.model?.class_names ?? []);
-    await page.open(page.list.current);
+    await page.open(page.list.current ?? 0);
   });
   $("threshold").oninput = run(({ target }) => (page.editor.threshold = Number(target.value)));
   $("threshold").onchange = $("explain").onchange = run(({ target }) => {
