@@ -48,7 +48,7 @@ TASKS = {
 
 
 class Recorder(lightning.Callback):
-    def on_train_batch_start(self, trainer, task, batch, batch_idx):
+    def on_before_backward(self, trainer, task, loss):
         self.noise = torch.rand(4)
 
     def on_before_optimizer_step(self, trainer, task, optimizer):

@@ -1,12 +1,12 @@
 """Labels as the page has them, in the upright photo's pixels, and the edits that they imply."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, Field, FiniteFloat
 
-from lightning_plants.app.documents.base import Document, Entry
+from lightning_plants.app.documents.base import Document
 from lightning_plants.core.errors import require
 from lightning_plants.core.images import Header
 from lightning_plants.datamodules.formats.class_names import tidy
@@ -52,9 +52,8 @@ def shapes_in(document: Document, turn: Header | None) -> list[Shape]:
 
 
 def _thing(shape: Shape, header: Header, turns: bool) -> Thing:
-    parts = [
-        np.reshape(points, (-1, 2)).clip(0, header.size) for points in shape.outlines or [shape.box]
-    ]
+    drawn: Any = shape.outlines or [shape.box]
+    parts = [np.reshape(points, (-1, 2)).clip(0, header.size) for points in drawn]
     parts = [unturn_points(points, header) for points in parts] if turns else parts
     require(bool(shape.name), "An object has no class. Give it one.")
     thing = Thing(shape.name, enclosing_box(np.concatenate(parts)), parts * bool(shape.outlines))
@@ -67,9 +66,9 @@ def _thing(shape: Shape, header: Header, turns: bool) -> Thing:
 
 def apply(shapes: Sequence[Shape], document: Document, header: Header, turns: bool) -> None:
     """Change, in the document, what differs from it."""
-    left: dict[int | None, Entry] = dict(document.entries.items())
+    left = dict(document.entries)
     for shape in shapes:
-        if (entry := left.pop(shape.id, None)) is None or shape.id is None:
+        if shape.id is None or (entry := left.pop(shape.id, None)) is None:
             document.add(_thing(shape, header, turns))
             continue
         before = shape_of(entry.thing, header if turns else None)
@@ -78,5 +77,5 @@ def apply(shapes: Sequence[Shape], document: Document, header: Header, turns: bo
             document.rename(shape.id, shape.name)
         if (shape.box, shape.outlines) != (before.box, before.outlines) and not entry.is_fixed:
             document.reshape(shape.id, _thing(shape, header, turns))
-    for place in filter(lambda place: place is not None, left):
-        document.remove(place)  # type: ignore[arg-type]
+    for place in left:
+        document.remove(place)

@@ -50,8 +50,9 @@ class Recogniser:
             return {"objects": [], "classes": list(result.shares.items())}
         objects = []
         for thing, _ in zip(things_of(result), range(_MOST_PROPOSALS), strict=False):
+            outlines: Any = thing.shape
             thing.shape = [
-                own[:: 1 + len(own) // _MOST_CORNERS] for own in thing.shape if len(own) > 2
+                own[:: 1 + len(own) // _MOST_CORNERS] for own in outlines if len(own) > 2
             ]
             objects.append(shape_of(thing, score=thing.score).model_dump())
         return {"objects": objects, "classes": []}

@@ -68,10 +68,12 @@ def main(args: list[str]) -> None:
         make_app(session, token), log_level="warning", ws="none", timeout_graceful_shutdown=5
     )
     server = uvicorn.Server(config)
+
+    def end_if_refused(loading: Any) -> None:
+        server.should_exit |= loading.exception() is not None
+
     if session.loading:
-        session.loading.add_done_callback(
-            lambda done: done.exception() and setattr(server, "should_exit", True)
-        )
+        session.loading.add_done_callback(end_if_refused)
     with _listen(given.port) as listener:
         port = listener.getsockname()[1]
         print(f"Open http://127.0.0.1:{port}/?token={token}")

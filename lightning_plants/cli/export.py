@@ -54,7 +54,7 @@ def _export(given: argparse.Namespace, source: Path, out: Path) -> None:
         if given.int8
         else []
     )
-    photos = [
+    photos: list[Any] = [
         sample.source() for sample in evenly(val, 1 if model.preprocessing.tile else _CHECKED)
     ]
     photos = photos or [draw_scene(seed).image.resize((400, 300)) for seed in range(_CHECKED)]
@@ -89,7 +89,7 @@ def _quantise(proto: Any, file: Path, original: Any, train: Any, val: Any, max_l
 
     def measured(title: str, model: Any) -> Any:
         scorer, times = score_samples(model, val, torch.device("cpu")), []
-        for canvas in evenly(canvases, _TIMED):
+        for canvas in evenly(list(canvases), _TIMED):
             started = time.perf_counter()
             model.predict(torch.from_numpy(canvas[None]), model.threshold)
             times.append(1000 * (time.perf_counter() - started))

@@ -3,6 +3,7 @@
 import argparse
 import re
 import sys
+from pathlib import Path
 
 from lightning_plants.cli import options, series
 from lightning_plants.cli.fit import config_parser, read_settings
@@ -42,7 +43,8 @@ def main(args: list[str]) -> int:
     folder = series.claim(own.out, f"{sweep.name}-sweep", "sweep", settings.dump(), plan, RESULT)
     # Not the resolved config, in which another backbone would not drop the first one's options.
     shared = [*(f"--config={config}" for config in sweep.configs), *common]
-    arms, failed, seeds = {}, [], sweep.seeds or [settings.config.seed_everything]
+    arms: dict[str, list[Path]] = {}
+    failed, seeds = [], sweep.seeds or [settings.config.seed_everything]
     with folder.locked():
         for number, (title, overrides) in enumerate(variants.items(), 1):
             stem = f"{number}-{re.sub(r'[^0-9A-Za-z.=]+', '_', title)[:60]}"

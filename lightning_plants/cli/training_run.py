@@ -119,7 +119,7 @@ class Run:
         return [own for own in trainer.loggers if self.is_first and isinstance(own, WandbLogger)]
 
     def _trainer(self) -> Trainer:
-        given, home = self.settings.config_init.trainer, self.folder and self.folder.path
+        given, home = self.settings.config_init.trainer, self.folder.path if self.folder else None
         saves = given.enable_checkpointing is not False
         path = (home or Path()) / files.CHECKPOINT if saves else None
         self.checkpoint, self.history = LastCheckpoint(path, self.given.save_every), History(home)

@@ -123,7 +123,7 @@ def activation_map(
         heat.paste(
             piece.resize((max(1, x2 - x1), max(1, y2 - y1)), Image.Resampling.BILINEAR), (x1, y1)
         )
-    return np.asarray(heat) / max(float(np.max(heat)), 1e-30)
+    return np.asarray(heat) / max(float(np.asarray(heat).max()), 1e-30)
 
 
 @torch.no_grad()

@@ -77,14 +77,22 @@ def errors(subject: Subject) -> Iterator[Block]:
 def _compared(judged: _Judged, names: list[str], side: int) -> Item:
     (sample, found, outcomes), pictures = judged, {}
     plain, result = photo(sample, side), Prediction.of(found, names, size=sample.size, source="")
-    for title, boxes, field in (("truth", sample.boxes, 1), ("predicted", result.boxes, 2)):
-        picture, own = plain.copy(), [outcome for outcome in outcomes if outcome[field] >= 0]
+    for title, boxes, field in (
+        ("truth", sample.boxes, "truth"),
+        ("predicted", result.boxes, "found"),
+    ):
+        picture, own = (
+            plain.copy(),
+            [outcome for outcome in outcomes if getattr(outcome, field) >= 0],
+        )
         if result.box_masks is not None:
             owners = (
-                instance_map(sample, plain.size) if field == 1 else result.instances(plain.size)
+                instance_map(sample, plain.size)
+                if field == "truth"
+                else result.instances(plain.size)
             )
             picture = tinted(plain, owners)
-        places, colours = [outcome[field] for outcome in own], [_COLOURS[o.kind] for o in own]
+        places, colours = [getattr(o, field) for o in own], [_COLOURS[o.kind] for o in own]
         draw_boxes(picture, sample.size, boxes[places], colours, width=2 + (len(boxes) < 40))
         pictures[f"{title}: {len(boxes)}"] = picture
     counts = Counter(outcome.kind for outcome in outcomes)
@@ -103,7 +111,7 @@ def _suspects(judged: list[_Judged], names: list[str], split: str) -> Iterator[B
     suspects = sorted(
         (x for x in scored if x[2].kind != RIGHT and x[0] >= usual), key=lambda x: -x[0]
     )
-    rows, items = [], []
+    rows, items = [], list[Item]()
     for score, one, outcome in suspects:
         (true, said), box = one.classes(outcome), one.found.boxes[outcome.found].numpy()
         doubt = {

@@ -18,7 +18,7 @@ _NOTABLE = 0.02  # of an image's pixels
 def errors(subject: Subject) -> Iterator[Block]:
     names, pairs = subject.model.class_names, dict(np.ndenumerate(subject.scored.confusion))
     about = f"of the {subject.split_of(subject.scored)} images"
-    yield from plots.confusion({k: int(n) for k, n in pairs.items()}, names, "pixels", about)  # type: ignore[misc]
+    yield from plots.confusion({k: int(n) for k, n in pairs.items()}, names, "pixels", about)
 
     scorer, split = subject.inspected, subject.split_of(subject.inspected)
     counts, items = np.stack(scorer.results, 1), []

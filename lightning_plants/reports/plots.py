@@ -10,6 +10,7 @@ import matplotlib
 import numpy as np
 from matplotlib import font_manager
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from lightning_plants.inference.drawing import font_file
 from lightning_plants.reports.blocks import Block, Plot, Table
@@ -35,8 +36,7 @@ def style(names: Iterable[str]) -> Iterator[None]:
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.titlesize": 10,
-        "axes.prop_cycle": matplotlib.cycler(linestyle=["-", "--", ":"])
-        * matplotlib.cycler(color=SERIES),
+        "axes.prop_cycle": cycler(linestyle=["-", "--", ":"]) * cycler(color=SERIES),
         "legend.frameon": False,
         "lines.linewidth": 1.3,
     }

@@ -81,7 +81,9 @@ class LastCheckpoint(Callback):
         if index and index % trainer.accumulate_grad_batches == 0:
             self._attend(trainer, task, Position(trainer.current_epoch, index))
 
-    def on_validation_batch_start(self, trainer: Trainer, task: Any, *_: Any, **__: Any) -> None:
+    def on_validation_batch_start(
+        self, trainer: Trainer, task: Any, batch: Any, index: int, loader: int = 0
+    ) -> None:
         if not (trainer.sanity_checking or trainer.fit_loop._should_accumulate()):
             done = trainer.fit_loop.epoch_loop.batch_idx + 1
             self._attend(trainer, task, Position(trainer.current_epoch, done, True), False)

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.grad import conv2d_weight
 
 _LANES, _TUNED = 8, 3  # floats in a vector; the widest kernel that has a fast weight gradient
 
@@ -23,7 +24,7 @@ class _Depthwise(torch.autograd.Function):
         return F.conv2d(maps, weight, None, stride, padding, groups=len(weight))
 
     @staticmethod
-    def backward(ctx: Any, slope: Tensor) -> tuple[Any, ...]:  # type: ignore[override]
+    def backward(ctx: Any, slope: Tensor) -> tuple[Any, ...]:
         (maps, weight), stride, padding = ctx.saved_tensors, ctx.stride, ctx.padding
         (channels, _, kernel, _), of_maps, of_weight = weight.shape, None, None
         if ctx.needs_input_grad[0]:
@@ -43,7 +44,7 @@ class _Depthwise(torch.autograd.Function):
 def _weight_gradient(maps: Tensor, slope: Tensor, kernel: int, stride: int, padding: int) -> Tensor:
     """A wide kernel's is put together from those of the 3x3 ones that cover it."""
     channels = maps.shape[1]
-    gradient = partial(nn.grad.conv2d_weight, grad_output=slope, stride=stride, groups=channels)
+    gradient = partial(conv2d_weight, grad_output=slope, stride=stride, groups=channels)
     if kernel <= _TUNED:
         return gradient(maps, (channels, 1, kernel, kernel), padding=padding)
     padded, whole = F.pad(maps, (padding,) * 4), maps.new_empty(channels, 1, kernel, kernel)

@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from helpers import QUICK, noise, python, write, yolo_folder
 
 
@@ -28,6 +30,7 @@ def test_audit_needs_no_torch(tmp_path):
     assert "weed" in python("-c", script, "audit", yolo_folder(tmp_path))
 
 
+@pytest.mark.reports
 def test_straddling_groups_get_a_second_score_wherever_one_is_shown(cli, tmp_path):
     root, group = (
         yolo_folder(tmp_path / "data", [("train", 2), ("val", 5)]),

@@ -58,6 +58,7 @@ def test_a_classifier_learns_and_every_way_of_asking_agrees(cli):
         assert scores[f"recall/{truth}"] == pytest.approx(said.count(truth) / len(said))
 
 
+@pytest.mark.reports
 def test_class_names_stay_text_and_are_matched_by_name(cli, tmp_path):
     class_folders(tmp_path / "data", 7, names=("=1+1", "<i>fern", "苔"))
     small = "--data.image_size=40", "--trainer.max_epochs=1", "--model.label_smoothing=0.1"
@@ -101,6 +102,7 @@ def test_a_probe_keeps_the_encoder_and_computes_features_once_where_it_can(
         VisionTransformer, "forward", lambda own, x: seen.append(len(x)) or forward(own, x)
     )
     fit = "fit", "-c", "mae_probe", "--data.root=data", "--data.image_size=32", "--model.lr=0.01"
+    fit += ("--trainer.precision=32-true",)
     options = f"--model.weights={pretrained}", f"--data.augment={augment}", "--trainer.max_epochs=9"
     cli(*fit, *options, "--out=run")
     # Besides: two single pictures that size up the backbone, and the saved model's scoring.

@@ -162,7 +162,7 @@ def test_mask_targets_are_the_objects_crops():
 @torch.no_grad()
 def test_no_cap_hides_objects_that_the_network_is_sure_of():
     head, maps = head_and_maps((256, 256), proposals=20, anchor_scales=[1])
-    features = lp.Features(tuple(maps), None, (256, 256))
+    features = lp.Features(tuple(maps), maps[-1].mean((2, 3)), (256, 256))
     assert len(head.predict(features, 0.2)[0]) <= 20 * 3
     head.rpn.scores.bias += 10
     assert len(head.predict(features, 0.2)[0]) > 2000

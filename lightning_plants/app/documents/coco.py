@@ -60,8 +60,12 @@ class CocoFile:
 
 class CocoDocument(Document):
     def __init__(self, part: bytes | None, file: CocoFile, file_name: str, size: Size) -> None:
-        new = writing.coco_image(file.free_id("images"), file_name, size) if not part else None
-        self._file, (self._image, self._annotations) = file, json.loads(part) if part else (new, [])
+        held: Any = (
+            json.loads(part)
+            if part
+            else (writing.coco_image(file.free_id("images"), file_name, size), [])
+        )
+        self._file, (self._image, self._annotations) = file, held
         self.seen = recorded_size(self._image.get("width"), self._image.get("height"))
         self.entries = {}
         for place, annotation in enumerate(self._annotations):

@@ -28,7 +28,8 @@ class VocDocument(Document):
     def _locate(self) -> list[dict[str, Span]]:
         """For each object, where its parts' texts lie, by their paths; under "", all of it."""
         content, parser = self._content, expat.ParserCreate()
-        lead, opened, spans = len(content) - len(content.lstrip()), [], []
+        lead, opened = len(content) - len(content.lstrip()), []
+        spans: list[dict[str, Span]] = []
 
         def start(tag: str, _: object) -> None:
             opened.append((tag, lead + parser.CurrentByteIndex))

@@ -4,6 +4,7 @@ import json
 import posixpath
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import yaml
@@ -80,7 +81,8 @@ def with_names(file: str, content: bytes | None, names: Sequence[str], known: in
     text, end = (content or b"").decode("utf-8-sig"), line_end(content)
     if not _is_yaml(file):
         return end.join([*[text.rstrip()] * bool(known), *names[known:], ""]).encode()
-    nodes = {key.value: value for key, value in yaml.compose(text, yaml.BaseLoader).value}
+    root: Any = yaml.compose(text, yaml.BaseLoader)
+    nodes = {key.value: value for key, value in root.value}
     if isinstance(node := nodes["names"], yaml.ScalarNode):
         raise UserError(f"{file}: write `names` as a list, as [apple, pear], to add classes to it.")
     is_mapping = isinstance(node, yaml.MappingNode)

@@ -32,16 +32,17 @@ export class PhotoList {
       const { order, of } = await api.get(`order?by=${by}`);
       if (by !== $("order").value) return;
       // The photos up to the open one keep their places, so that Previous leads back.
-      const seen = isChosen ? [] : this.order.slice(0, this.order.indexOf(this.current) + 1);
-      const hasMoved = seen.length > 1 || this.page.editor.past.length > 0;
-      this.order = [...new Set([...(hasMoved ? seen : []), ...order])];
+      if (isChosen) this.first = this.current;
+      const isBusy = this.current !== this.first || (!isChosen && this.page.editor.past.length > 0);
+      const seen = isBusy ? this.order.slice(0, this.order.indexOf(this.current) + 1) : [];
+      this.order = [...new Set([...seen, ...order])];
       if (order.length < of) {
         $("ranking").textContent = `The model has looked at ${order.length} of ${of}.`;
         this.asking = setTimeout(() => this.#reorder(false), 1000);
       }
-      isChosen ||= !this.order.includes(this.current) || (!hasMoved && order.length === of);
+      isChosen = !isBusy && this.order[0] !== this.current; // until then, follow the ranking's top
     }
-    if (isChosen && this.order.length) await this.page.open(this.order[0]);
+    if (isChosen && this.order.length) await this.page.open((this.first = this.order[0]));
     this.refresh();
   }
 

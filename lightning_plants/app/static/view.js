@@ -125,7 +125,8 @@ export class View {
 
   #caption(pen, { name, score, box }, isProposal) {
     const text = score == null ? name : `${name}${isProposal ? "?" : ""} ${score.toFixed(2)}`;
-    const [x, y] = this.#onScreen(box);
+    const [x, top] = this.#onScreen(box);
+    const y = top < 0 ? top : Math.max(top, 16);
     const colour = pen.fillStyle;
     pen.fillStyle = isProposal ? "#000000b0" : colour;
     pen.fillRect(x - 1, y - 16, pen.measureText(text).width + 6, 15);
