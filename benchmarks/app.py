@@ -60,7 +60,10 @@ def main() -> None:
         with subprocess.Popen([*command, f"--data.root={root}"], stdout=subprocess.PIPE) as server:
             try:
                 page.goto(server.stdout.readline().split()[1].decode())
-                for title, shown in (("The first photo", "#tools"), ("Its proposals", "#results *")):
+                for title, shown in (
+                    ("The first photo", "#tools"),
+                    ("Its proposals", "#results *"),
+                ):
                     page.wait_for_selector(shown)
                     print(f"{title} after {time.perf_counter() - started:.1f} s")
                 times = [time.sleep(0.7) or page.evaluate(_NEXT) for _ in range(11)]

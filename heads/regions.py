@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torchvision.ops import roi_align, roi_pool
 
 from lightning_plants.core.boxes import areas
@@ -43,12 +44,40 @@ def aligned_crops(
         [(levels == i).nonzero()[:, 0] for i in range(len(maps))],
     )
     crops = [
-        roi_align(
-            level.float(), listed[own], size, 1 / stride, sampling_ratio=samples, aligned=True
-        )
+        _aligned(level.float(), listed[own], size, stride, samples)
         for level, stride, own in zip(maps, strides, places, strict=True)
     ]
     return torch.cat(crops).index_select(0, torch.cat(places).argsort())
+
+
+def _aligned(level: Tensor, listed: Tensor, size: int, stride: int, samples: int) -> Tensor:
+    """On the CPU torchvision's gradient takes one thread, and one channel at a time.
+
+    So training there makes each bin a weighted sum of whole cells, which gives the same.
+    """
+    if not (level.is_cpu and level.requires_grad and samples > 0 and len(listed)):
+        return roi_align(level, listed, size, 1 / stride, sampling_ratio=samples, aligned=True)
+    _, channels, height, width = level.shape
+    low, high = (listed[:, 1:, None].detach() / stride - 0.5).split(2, 1)
+    at = low + (high - low) * (torch.arange(size * samples) + 0.5) / (size * samples)
+    last = torch.tensor([[width - 1], [height - 1]])
+    counts = ((at >= -1) & (at <= last + 1)) / samples
+    at = at.nan_to_num().clamp(min=0).minimum(last)
+    before, share = at.long(), at.frac()
+    (x, y), (of_x, of_y) = (
+        torch.stack(pair, -1).view(len(listed), 2, size, -1).unbind(1)
+        for pair in ((before, (before + 1).minimum(last)), ((1 - share) * counts, share * counts))
+    )
+    y = y + listed[:, 0, None, None].long() * height
+    cells = y[:, :, None, :, None] * width + x[:, None, :, None]
+    weights = of_y[:, :, None, :, None] * of_x[:, None, :, None]
+    bins = F.embedding_bag(
+        cells.flatten(3).flatten(0, 2),
+        level.permute(0, 2, 3, 1).reshape(-1, channels),
+        mode="sum",
+        per_sample_weights=weights.flatten(3).flatten(0, 2),
+    )
+    return bins.view(-1, size, size, channels).permute(0, 3, 1, 2)
 
 
 class MlpRegions(nn.Module):

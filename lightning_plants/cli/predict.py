@@ -1,5 +1,7 @@
 """`lightning predict`: its arguments."""
 
+import os
+
 from lightning_plants.cli import options
 from lightning_plants.cli.main import Parser
 from lightning_plants.core.errors import unknown_name
@@ -34,6 +36,9 @@ def main(args: list[str]) -> int:
         raise unknown_name("format", name, _FORMATS)
     if given.out:
         RunFolder.check_free(given.out)
+
+    # Read when torch loads. Its idle threads would spin on the cores that decode the next photos.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
     from lightning_plants.inference.sources import listed
 

@@ -12,8 +12,11 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
+import torch
+
 from lightning_plants.cli import options
 from lightning_plants.core.errors import require, some
+from lightning_plants.core.folding import fold_fixed_norms
 from lightning_plants.core.hardware import keep_freed_memory
 from lightning_plants.core.threads import map_ahead, with_progress
 from lightning_plants.inference import result_tables, video
@@ -23,9 +26,21 @@ from lightning_plants.inference.predictor import VIDEO_THREADS, Predictor, open_
 from lightning_plants.inference.result_files import DRAWN_SIDE, FORMATS, ImageFiles, Stems
 from lightning_plants.inference.shots import Shot
 from lightning_plants.inference.sources import Camera, Item, Video
+from lightning_plants.models import Model
 from lightning_plants.training.run_folder import RunFolder
 
 _LARGEST_JPEG = 65_000
+
+
+def _fold_norms(model: Model, device: torch.device) -> None:
+    side, encoder = model.preprocessing.image_size, model.requires_grad_(False).encoder
+    stripes = torch.arange(3 * side**2, device=device).sin().view(1, 3, side, side)
+
+    def probe() -> torch.Tensor:
+        features = encoder(stripes)
+        return torch.cat([own.flatten() for own in (features.pooled, *features.maps)])
+
+    fold_fixed_norms(encoder, probe)
 
 
 class PredictionRun:
@@ -37,6 +52,8 @@ class PredictionRun:
         self.videos = [item for item in items if not isinstance(item, Shot)]
         predictor = Predictor(open_model(given.model, vars(given)), given.device)
         self.pipeline = predictor.pipeline(given.threshold, given.batch_size, given.tile)
+        if isinstance(predictor.model, Model):
+            _fold_norms(predictor.model, predictor.device)
         self.task, self.names = predictor.model.task, predictor.class_names
         self.formats = (given.format - {"csv"}) | ({"masks"} if self.task == "semantic" else set())
         require(

@@ -44,6 +44,8 @@ def interleave(first: Tensor, second: Tensor) -> Tensor:
     """Two maps joined and channel-shuffled, in one copy that keeps their memory layout."""
     if second.is_contiguous():
         return torch.stack([first, second], 2).flatten(1, 2)
+    if second.is_cpu and second.requires_grad:  # the layers before are slow on every other channel
+        second.register_hook(lambda slope: slope.contiguous(memory_format=torch.channels_last))
     pair = [maps.permute(0, 2, 3, 1) for maps in (first, second)]
     return torch.stack(pair, 4).flatten(3).permute(0, 3, 1, 2)
 

@@ -6,6 +6,9 @@ from torchvision.ops import batched_nms
 
 from lightning_plants.core.hardware import without_autocast
 from lightning_plants.core.structures import Outputs
+from lightning_plants.core.threads import map_ahead
+
+_MANY = 1000  # boxes an image, from which threads repay their start: the CPU's NMS uses one
 
 
 def survivors(
@@ -20,13 +23,15 @@ def survivors(
         ranks = torch.where(due, scores, -torch.inf)[:, None]
         chosen = exported_nms(boxes + apart, ranks, iou)
         return chosen[:, 0], chosen[:, 2]
-    kept = []
-    with without_autocast(boxes.device):
-        for image, own in enumerate(due):
-            places = own.nonzero()[:, 0]
-            kept.append(
-                places[batched_nms(*(x[image, places] for x in (boxes, scores, labels)), iou)]
-            )
+
+    def of_image(image: int) -> Tensor:
+        places = due[image].nonzero()[:, 0]
+        with without_autocast(boxes.device):
+            return places[batched_nms(*(x[image, places] for x in (boxes, scores, labels)), iou)]
+
+    images, threads = range(len(due)), min(torch.get_num_threads(), len(due))
+    is_long = boxes.is_cpu and threads > 1 and due.sum() > _MANY * len(due)
+    kept = list(map_ahead(of_image, images, threads=threads) if is_long else map(of_image, images))
     return torch.cat([torch.full_like(own, i) for i, own in enumerate(kept)]), torch.cat(kept)
 
 
