@@ -128,7 +128,9 @@ def test_each_box_is_cropped_from_torchvisions_level():
         roi_align(maps[level][image][None], [box[None]], 7, 1 / STRIDES[level], 2, aligned=True)
         for level, image, box in zip(levels, images, boxes, strict=True)
     ]
-    torch.testing.assert_close(aligned_crops(maps, STRIDES, boxes, images, 7), torch.cat(expected))
+    ours = aligned_crops(maps, STRIDES, boxes, images, 7)
+    # A place 160 cells in is rounded to 2e-5 of a cell.
+    torch.testing.assert_close(ours, torch.cat(expected), atol=2e-4, rtol=0)
 
 
 def test_the_region_losses_equal_torchvisions():
