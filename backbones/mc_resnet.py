@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from lightning_plants.backbones.stages import kept_strides
 from lightning_plants.core.errors import require
-from lightning_plants.core.layers import ConvNormAct, interleave
+from lightning_plants.core.ops.layers import ConvNormAct, interleave
 from lightning_plants.core.registry import register_backbone
 from lightning_plants.core.structures import Features, FeatureSpec
 

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lightning_plants.core.errors import UserError, first_line, require, some
+from lightning_plants.core.errors import UserError, comma_list, first_line, require
 
 log = logging.getLogger(__name__)
 
@@ -108,11 +108,14 @@ def load_matching(
     fitting = {k: weights[k] for k in own if k in weights and k.rpartition(".")[0] not in lacking}
     require(
         bool(fitting) and not (whole and lacking),
-        f"The weights do not fit '{name}': they lack {some(lacking, 3)}, or have other shapes. "
+        f"The weights do not fit '{name}': they lack {comma_list(lacking, 3)}, or have "
+        "other shapes. "
         f"Give those of this backbone, or {SCRATCH}. For a run of your own, use --model.weights.",
     )
     backbone.load_state_dict(fitting, strict=False)
     for layer in lacking:
         backbone.get_submodule(layer).is_random = True  # type: ignore[assignment]
     if lacking:
-        log.warning("These layers of '%s' start from random weights: %s.", name, some(lacking, 4))
+        log.warning(
+            "These layers of '%s' start from random weights: %s.", name, comma_list(lacking, 4)
+        )

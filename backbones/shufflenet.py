@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from lightning_plants.backbones.published import load_matching, torchvision_weights
 from lightning_plants.backbones.stages import kept_strides
-from lightning_plants.core.layers import ConvNormAct, SqueezeExcite, interleave
+from lightning_plants.core.ops.layers import ConvNormAct, SqueezeExcite, interleave
 from lightning_plants.core.registry import register_backbone
 from lightning_plants.core.structures import Features, FeatureSpec
 

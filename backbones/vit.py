@@ -9,8 +9,8 @@ from torch.nn import functional as F
 
 from lightning_plants.backbones.mae_weights import find_weights, load_encoder
 from lightning_plants.core.errors import require
-from lightning_plants.core.layers import TransformerBlock
-from lightning_plants.core.positions import patch_positions, sincos_positions
+from lightning_plants.core.ops.layers import TransformerBlock
+from lightning_plants.core.ops.positions import patch_positions, sincos_positions
 from lightning_plants.core.registry import register_backbone
 from lightning_plants.core.structures import Features, FeatureSpec
 

@@ -11,7 +11,7 @@ from torchvision.models import shufflenet_v2_x1_0
 import lightning_plants as lp
 from benchmarks import common, usual_loop
 from benchmarks.common import Figure
-from lightning_plants.core.hardware import default_device
+from lightning_plants.core.system.hardware import default_device
 
 PEER = "torchvision"
 

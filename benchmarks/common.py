@@ -22,16 +22,16 @@ import torch
 import yaml
 from PIL import Image
 
-from lightning_plants.core.hardware import default_device, has_bf16
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import Dataset
-from lightning_plants.core.threads import cores
+from lightning_plants.core.system.hardware import default_device, has_bf16
+from lightning_plants.core.system.threads import cores
 from lightning_plants.datamodules.formats.records import Thing
 from lightning_plants.datamodules.formats.writing import yolo_line
 from lightning_plants.datamodules.synthetic.sample import write_labels
 from lightning_plants.datamodules.synthetic.scenes import CLASS_NAMES, draw_scene
 from lightning_plants.inference.profiling import size_of
-from lightning_plants.models import Architecture, Model
+from lightning_plants.models.model import Architecture, Model
 from lightning_plants.training.run_folder import read_history
 
 # With the YOLO neck and head, this has the MACs of Ultralytics' YOLOv5s.

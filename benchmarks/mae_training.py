@@ -12,7 +12,7 @@ import torch
 
 from benchmarks import common, usual_loop
 from benchmarks.common import Figure
-from lightning_plants.core.hardware import default_device
+from lightning_plants.core.system.hardware import default_device
 from lightning_plants.datamodules.options import Options
 from lightning_plants.datamodules.pretraining import open_folder
 

@@ -24,7 +24,7 @@ from benchmarks import common
 from benchmarks.common import Figure
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import Dataset
-from lightning_plants.core.threads import cores
+from lightning_plants.core.system.threads import cores
 from lightning_plants.evaluation.detection import score_detections
 
 PEER, SIZE, EPOCHS = "ultralytics", 320, 100

@@ -18,8 +18,8 @@ from torchvision.transforms.functional import to_tensor
 import lightning_plants as lp
 from benchmarks import common, usual_loop
 from benchmarks.common import Figure
-from lightning_plants.core.hardware import default_device
 from lightning_plants.core.samples import Sample
+from lightning_plants.core.system.hardware import default_device
 from lightning_plants.evaluation.detection import MIN_SCORE, score_detections
 from lightning_plants.training.optimizer import make_optimizer
 from lightning_plants.training.schedule import Schedule

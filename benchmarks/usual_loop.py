@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
 
-from lightning_plants.core.hardware import default_device, has_bf16
 from lightning_plants.core.samples import Sample
-from lightning_plants.core.threads import cores
+from lightning_plants.core.system.hardware import default_device, has_bf16
+from lightning_plants.core.system.threads import cores
 
 _NORMALISE = v2.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 

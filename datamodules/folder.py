@@ -13,8 +13,8 @@ from typing import Any
 import yaml
 
 from lightning_plants.core.errors import UserError
-from lightning_plants.core.files import RESULTS_MARK
 from lightning_plants.core.images import SUFFIXES
+from lightning_plants.core.system.files import RESULTS_MARK
 
 MAX_ANNOTATION_BYTES = 1 << 30
 MAX_YAML_BYTES = 8 << 20

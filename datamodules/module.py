@@ -11,24 +11,24 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
 
-from lightning_plants.core.distributed import gathered, own_rank
 from lightning_plants.core.errors import require
 from lightning_plants.core.images import UnreadableImage
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import PRETRAIN, Dataset, Sample, evenly
+from lightning_plants.core.system.distributed import gathered, own_rank
 from lightning_plants.core.tiles import checked_side
-from lightning_plants.datamodules import windows
 from lightning_plants.datamodules.augment.pipeline import Augment
-from lightning_plants.datamodules.feature_loader import FeatureLoader, Views
-from lightning_plants.datamodules.loader import BatchLoader, Epoch
+from lightning_plants.datamodules.loading import windows
+from lightning_plants.datamodules.loading.feature_loader import FeatureLoader, Views
+from lightning_plants.datamodules.loading.loader import BatchLoader, Epoch
+from lightning_plants.datamodules.loading.order import balancing_weights
+from lightning_plants.datamodules.loading.pixels import Pixels, Place
+from lightning_plants.datamodules.loading.tiling import note_small_objects, tiled
 from lightning_plants.datamodules.options import Options, checked_area_limits
-from lightning_plants.datamodules.order import balancing_weights
-from lightning_plants.datamodules.pixels import Pixels, Place
 from lightning_plants.datamodules.pretraining import open_folder
-from lightning_plants.datamodules.reading import Reading
+from lightning_plants.datamodules.reading import DatasetReader
 from lightning_plants.datamodules.synthetic.sample import Subject, sample_folder
 from lightning_plants.datamodules.synthetic.scenes import CLASS_NAMES
-from lightning_plants.datamodules.tiling import note_small_objects, tiled
 
 MAX_IMAGE_SIZE = 4096
 _CROP = 224 / 256
@@ -170,7 +170,7 @@ class PlantData(LightningDataModule):
         asked = self._preprocessing
         if not (self._chooses_size and self.options.task in ("detect", "segment")):
             return asked
-        self.augment.side = size = windows.chosen_image_size(self.reading.usable, asked.tile)
+        self.augment.side = size = windows.chosen_image_size(self.reader.usable, asked.tile)
         return dataclasses.replace(asked, image_size=size)
 
     @cached_property
@@ -178,7 +178,7 @@ class PlantData(LightningDataModule):
         """The side of the training windows, where there are any."""
         size, asked = self.preprocessing.image_size, self.asked_window
         if asked == "auto" and self.options.task == "detect":
-            return windows.chosen_window(self.reading.usable, self.preprocessing.tile, size)
+            return windows.chosen_window(self.reader.usable, self.preprocessing.tile, size)
         return asked if isinstance(asked, int) and asked < size else None
 
     @property
@@ -204,18 +204,18 @@ class PlantData(LightningDataModule):
         return plants + (task == "semantic")
 
     @cached_property
-    def reading(self) -> Reading:
+    def reader(self) -> DatasetReader:
         """The labels, read but not yet split. No image has been decoded for this."""
         return open_folder(self.folder, self.options)
 
     @cached_property
     def pixels(self) -> Pixels:
         """The decoded images. The one decoding serves both the cache and the checks."""
-        reading = self.reading
+        reading = self.reader
         with contextlib.suppress(UnreadableImage):
             limit = int(self.cache_gb * 1e9)
             return Pixels(
-                reading.usable, self.preprocessing, self.cache, limit, reading.facts.decode
+                reading.usable, self.preprocessing, self.cache, limit, reading.thumbnails.decode
             )
         reading.check()  # names every such image, not only the first
         return Pixels(reading.usable, self.preprocessing)
@@ -224,7 +224,7 @@ class PlantData(LightningDataModule):
     def dataset(self) -> Dataset:
         """The samples, checked and split."""
         _ = self.pixels
-        dataset = self.reading.finish()
+        dataset = self.reader.finish()
         note_small_objects(dataset, self.preprocessing.image_size, self.preprocessing.tile)
         return dataset
 

@@ -13,7 +13,7 @@ from lightning_plants.datamodules.formats import labelme
 from lightning_plants.datamodules.formats.source import Source
 from lightning_plants.datamodules.module import PlantData
 from lightning_plants.datamodules.pretraining import open_folder
-from lightning_plants.datamodules.reading import Reading
+from lightning_plants.datamodules.reading import DatasetReader
 
 _OXFORD_17 = "https://www.robots.ox.ac.uk/~vgg/data/flowers/17"
 _FIVE_FLOWERS = "https://storage.googleapis.com/download.tensorflow.org/example_images"
@@ -46,7 +46,7 @@ class NamedData(PlantData):
         )
 
     @cached_property
-    def reading(self) -> Reading:
+    def reader(self) -> DatasetReader:
         root = Path(self.folder).expanduser()
         if self.download and not (root.exists() and any(root.iterdir())):
             try:
@@ -138,11 +138,11 @@ class GreenWall(NamedData):
     _FORMATS: ClassVar = {"classify": "folders", "detect": "voc"}
 
     @cached_property
-    def reading(self) -> Reading:
+    def reader(self) -> DatasetReader:
         own, root = self.options, Path(self.folder).expanduser()
         if not any(path.name.lower() == "clear" for path in (*root.glob("*"), *root.glob("*/*"))):
-            return super().reading
-        gate = Reading(
+            return super().reader
+        gate = DatasetReader(
             root, dataclasses.replace(own, task="classify", format="folders", black_outside=None)
         ).finish()
         clear = {s.name: s.split for s in gate.samples if "clear" in s.name.lower().split("/")[:-1]}
@@ -153,7 +153,7 @@ class GreenWall(NamedData):
             format=own.format or self._FORMATS.get(str(own.task), "labelme"),
             black_outside=own.black_outside or ("labelme" if outlined else None),
         )
-        reading = Reading(root, self.options)
+        reading = DatasetReader(root, self.options)
         for sample in reading.usable:
             sample.split = frames.get(sample.name, EXCLUDED)
         for names in reading.dataset.notes.values():  # a blurry frame is not meant to have labels

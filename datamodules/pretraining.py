@@ -7,15 +7,15 @@ from lightning_plants.core.errors import UserError
 from lightning_plants.core.samples import EXCLUDED, PRETRAIN, Dataset, Sample, mark_related
 from lightning_plants.datamodules.folder import parent
 from lightning_plants.datamodules.formats.layout import split_of_folder
-from lightning_plants.datamodules.grouping import keep_copies_out_of_training
 from lightning_plants.datamodules.options import Options
-from lightning_plants.datamodules.reading import Reading
+from lightning_plants.datamodules.reading import DatasetReader
+from lightning_plants.datamodules.splits.grouping import keep_copies_out_of_training
 
 _UNLABELLED_SHARES = [95.0, 5.0, 0.0]
 _OF_LABELS = ("Images were left out", "Classes have no", "Images with no label file", "Boxes")
 
 
-class PretrainingReading(Reading):
+class PretrainingReader(DatasetReader):
     """Labels are read only to split the labelled images as a later run on this folder will."""
 
     def __init__(self, root: Path | str, options: Options) -> None:
@@ -70,6 +70,6 @@ class PretrainingReading(Reading):
         return dataset
 
 
-def open_folder(root: Path | str, options: Options) -> Reading:
+def open_folder(root: Path | str, options: Options) -> DatasetReader:
     """The reading that the options' task needs."""
-    return (PretrainingReading if options.task == PRETRAIN else Reading)(root, options)
+    return (PretrainingReader if options.task == PRETRAIN else DatasetReader)(root, options)

@@ -15,18 +15,18 @@ from lightning_plants.core.samples import (
     mark_related,
     not_excluded,
 )
-from lightning_plants.datamodules.facts import ImageFacts
+from lightning_plants.datamodules.disk_cache import DiskCache
 from lightning_plants.datamodules.formats.choice import FORMATS, choose_format
 from lightning_plants.datamodules.formats.given_splits import apply_given_splits
 from lightning_plants.datamodules.formats.source import Source
 from lightning_plants.datamodules.formats.yolo_description import folder_of
-from lightning_plants.datamodules.grouping import find_groups, keep_copies_out_of_training
-from lightning_plants.datamodules.memo import Memo
 from lightning_plants.datamodules.options import DATA_OPTIONS, Options
-from lightning_plants.datamodules.splitting import complete_splits
+from lightning_plants.datamodules.splits.grouping import find_groups, keep_copies_out_of_training
+from lightning_plants.datamodules.splits.splitting import complete_splits
+from lightning_plants.datamodules.splits.thumbnails import ThumbnailIndex
 
 
-class Reading:
+class DatasetReader:
     """Reading in two steps, so that training can decode each image once, for both its uses.
 
     Building it reads the labels and the images' headers. `finish` checks the pixels and splits.
@@ -35,9 +35,9 @@ class Reading:
     def __init__(self, root: Path | str, options: Options) -> None:
         folder, description = folder_of(Path(root).expanduser().absolute())
         self.source = source = Source(folder, options, description)
-        self.facts = ImageFacts(source.root)
+        self.thumbnails = ThumbnailIndex(source.root)
         # A split file may lie outside the folder, where no stamp would show its change.
-        memo = Memo(("labels", source.root, options, description), source.files)
+        memo = DiskCache(("labels", source.root, options, description), source.files)
         if not (options.split_file or source.faults) and (known := memo.recall()):
             self.dataset = known
             source.notes = self.dataset.notes
@@ -56,13 +56,13 @@ class Reading:
 
     def check(self) -> None:
         """Refuse, with every fault in the labels and the images at once."""
-        self.source.faults += self.facts.check(self.usable)
+        self.source.faults += self.thumbnails.check(self.usable)
         self.source.refuse_if_faulty()
 
     def group(self) -> list[tuple[Sample, Sample]]:
         """Check and group the images, and return the pairs of copies among them."""
         self.check()
-        return find_groups(self.source, self.dataset, self.usable, self.facts)
+        return find_groups(self.source, self.dataset, self.usable, self.thumbnails)
 
     def finish(self) -> Dataset:
         copies = self.group()
@@ -124,7 +124,7 @@ def _fit_to_task(source: Source, dataset: Dataset) -> None:
 def _attach_regions(source: Source, dataset: Dataset) -> None:
     """An image with no outline stays whole."""
     options = Options("segment", source.options.black_outside)
-    shapes = {s.name: s.shapes for s in Reading(source.root, options).dataset.samples}
+    shapes = {s.name: s.shapes for s in DatasetReader(source.root, options).dataset.samples}
     for sample in dataset.samples:
         sample.region = shapes.get(sample.name)
 
@@ -154,4 +154,4 @@ def read_dataset(root: Path | str, task: str | None = None, **options: Any) -> D
     """
     for name in options.keys() - DATA_OPTIONS.keys():
         raise unknown_name("option", name, DATA_OPTIONS)
-    return Reading(root, Options(task, **options)).finish()
+    return DatasetReader(root, Options(task, **options)).finish()

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageOps
 from lightning_plants.core.images import MAX_PIXELS, Header, Size, open_image
 from lightning_plants.core.samples import IGNORE, Sample, Shape
 from lightning_plants.core.tiles import Window
-from lightning_plants.datamodules.tiling import tile_with_every_object
+from lightning_plants.datamodules.loading.tiling import tile_with_every_object
 
 # What makes stored pixels upright, for the EXIF orientations that swap width and height.
 _TURNS = {

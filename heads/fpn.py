@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lightning_plants.core.errors import require
-from lightning_plants.core.layers import ConvNormAct
+from lightning_plants.core.ops.layers import ConvNormAct
 from lightning_plants.core.registry import register_neck
 from lightning_plants.core.structures import FeatureSpec
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lightning_plants.core.hardware import without_autocast
 from lightning_plants.core.registry import register_head
 from lightning_plants.core.structures import BatchHead, Features, FeatureSpec, Outputs, Targets
+from lightning_plants.core.system.hardware import without_autocast
 
 
 @register_head("linear")

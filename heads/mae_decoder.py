@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from lightning_plants.core.errors import require
-from lightning_plants.core.layers import TransformerBlock
-from lightning_plants.core.positions import patch_positions, sincos_positions
+from lightning_plants.core.ops.layers import TransformerBlock
+from lightning_plants.core.ops.positions import patch_positions, sincos_positions
 from lightning_plants.core.registry import DECODERS
 from lightning_plants.core.structures import FeatureSpec
 

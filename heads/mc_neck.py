@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from torchvision.ops import drop_block2d
 
 from lightning_plants.core.errors import require
-from lightning_plants.core.layers import ConvNormAct
+from lightning_plants.core.ops.layers import ConvNormAct
 from lightning_plants.core.registry import register_neck
 from lightning_plants.core.structures import FeatureSpec
 from lightning_plants.heads.fpn import Fpn

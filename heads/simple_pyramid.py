@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from lightning_plants.core.errors import require
-from lightning_plants.core.layers import ConvNormAct
+from lightning_plants.core.ops.layers import ConvNormAct
 from lightning_plants.core.structures import FeatureSpec
 
 

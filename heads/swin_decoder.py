@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from lightning_plants.core.layers import ConvNormAct, SqueezeExcite
+from lightning_plants.core.ops.layers import ConvNormAct, SqueezeExcite
 from lightning_plants.core.structures import FeatureSpec
 
 _DILATIONS = (3, 6, 12)

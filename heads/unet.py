@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lightning_plants.core.errors import require, unknown_name
-from lightning_plants.core.layers import ConvNormAct
 from lightning_plants.core.losses import LossTerms, Ratio
+from lightning_plants.core.ops.layers import ConvNormAct
 from lightning_plants.core.registry import register_head
 from lightning_plants.core.samples import IGNORE
 from lightning_plants.core.structures import (
@@ -104,16 +104,14 @@ class UnetHead(BatchHead):
     def loss(self, features: Features, targets: Targets) -> LossTerms:
         """Pixels that are marked to be ignored, such as the padding, count for nothing."""
         assert targets.semantic is not None
-        log_chances, truth = self(features), targets.semantic[:, None]
+        log_probs, truth = self(features), targets.semantic[:, None]
         counted = truth != IGNORE
-        by_pixel = -log_chances.gather(1, (truth * counted).long()) * counted
+        by_pixel = -log_probs.gather(1, (truth * counted).long()) * counted
         losses: dict[str, Any] = {"pixels": Ratio(by_pixel.sum(), counted.sum())}
         if self.dice_weight:
-            is_class = (
-                truth == torch.arange(log_chances.shape[1], device=truth.device)[:, None, None]
-            )
-            chances, true = log_chances.exp() * counted, is_class.sum((2, 3))
-            dice = 2 * (chances * is_class).sum((2, 3)) / (chances.sum((2, 3)) + true + 1e-6)
+            is_class = truth == torch.arange(log_probs.shape[1], device=truth.device)[:, None, None]
+            probs, true = log_probs.exp() * counted, is_class.sum((2, 3))
+            dice = 2 * (probs * is_class).sum((2, 3)) / (probs.sum((2, 3)) + true + 1e-6)
             # For each class of each image, so that ranks' means make up that of the joined batch.
             losses["dice"] = Ratio(
                 self.dice_weight * ((1 - dice) * (true > 0)).sum(), (true > 0).sum()

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lightning_plants.core.layers import ConvNormAct
+from lightning_plants.core.ops.layers import ConvNormAct
 from lightning_plants.core.registry import register_neck
 from lightning_plants.core.structures import FeatureSpec
 from lightning_plants.heads.simple_pyramid import level_widths

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lightning_plants.cascade.stages import Cascade as Cascade
     from lightning_plants.core.errors import UserError as UserError
     from lightning_plants.core.losses import Ratio as Ratio
     from lightning_plants.core.registry import register_backbone as register_backbone
@@ -17,10 +18,9 @@ if TYPE_CHECKING:
     from lightning_plants.datamodules.module import PlantData as PlantData
     from lightning_plants.datamodules.named_sets import NamedData as NamedData
     from lightning_plants.datamodules.reading import read_dataset as read_dataset
-    from lightning_plants.inference.cascade import Cascade as Cascade
     from lightning_plants.inference.predictor import load as load
-    from lightning_plants.model_file import save_model as save_model
-    from lightning_plants.models import create_backbone as create_backbone
+    from lightning_plants.models.file import save_model as save_model
+    from lightning_plants.models.model import create_backbone as create_backbone
     from lightning_plants.tasks import Classifier as Classifier
     from lightning_plants.tasks import Detector as Detector
     from lightning_plants.tasks import MaskedAutoencoder as MaskedAutoencoder
@@ -30,7 +30,7 @@ __version__ = "0.2.0"
 
 # Imported on first use, so that `lightning --help` does not wait for torch.
 _HOMES = {
-    "Cascade": "inference.cascade",
+    "Cascade": "cascade.stages",
     "Classifier": "tasks",
     "Detections": "core.structures",
     "Detector": "tasks",
@@ -43,14 +43,14 @@ _HOMES = {
     "Segmenter": "tasks",
     "Targets": "core.structures",
     "UserError": "core.errors",
-    "create_backbone": "models",
+    "create_backbone": "models.model",
     "load": "inference.predictor",
     "read_dataset": "datamodules.reading",
     "register_backbone": "core.registry",
     "register_dataset": "core.registry",
     "register_head": "core.registry",
     "register_neck": "core.registry",
-    "save_model": "model_file",
+    "save_model": "models.file",
 }
 __all__ = list(_HOMES)
 

@@ -17,7 +17,7 @@ from PIL import Image
 
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.structures import Targets
-from lightning_plants.models import Architecture, Model
+from lightning_plants.models.model import Architecture, Model
 
 REPO = Path(__file__).parents[1]
 SHARED = REPO.parent / "shared"

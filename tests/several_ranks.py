@@ -9,7 +9,7 @@ from lightning.pytorch.strategies import ModelParallelStrategy
 from torch import nn
 
 import lightning_plants as lp
-from lightning_plants.cli.devices import leave_job
+from lightning_plants.runs.training.devices import leave_job
 
 VIT = {"backbone": "vit_tiny_mae", "backbone_options": {"width": 16, "depth": 2, "num_heads": 2}}
 

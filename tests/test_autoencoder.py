@@ -3,9 +3,9 @@ import torch
 
 import lightning_plants as lp
 from helpers import count
-from lightning_plants.autoencoder import Autoencoder
 from lightning_plants.core.preprocessing import Preprocessing
-from lightning_plants.models import Architecture
+from lightning_plants.models.autoencoder import Autoencoder
+from lightning_plants.models.model import Architecture
 
 ENCODER = {"width": 32, "depth": 2, "num_heads": 2}
 DECODER = {"width": 16, "depth": 1, "num_heads": 4}

@@ -71,7 +71,7 @@ def test_a_pages_commands_run_in_small_form(cli, run, tmp_path, monkeypatch, pag
     """On small synthetic folders of the names that the page uses, with one short epoch each."""
     listed = commands(page)
     monkeypatch.setattr("lightning_plants.datamodules.synthetic.sample.HELD_OUT_SCENES", 12)
-    monkeypatch.setattr("lightning_plants.cli.series.call", main)
+    monkeypatch.setattr("lightning_plants.runs.series.call", main)
     monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)
     monkeypatch.setattr(video, "still", lambda _: noise(0))
     for name in ("photos", "boxes", "mosaics", "next_season", "field"):

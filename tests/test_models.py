@@ -5,7 +5,7 @@ import torch
 
 import lightning_plants as lp
 from helpers import SMALL, count, random_targets, small_model
-from lightning_plants.models import Architecture
+from lightning_plants.models.model import Architecture
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from torch import nn
 import lightning_plants as lp
 from helpers import count, small_model
 from lightning_plants.inference.profiling import count_macs
-from lightning_plants.models import Architecture
+from lightning_plants.models.model import Architecture
 
 
 def uls_frcn(backbone):

@@ -9,10 +9,10 @@ import pytest
 import lightning_plants as lp
 from helpers import REPO
 from lightning_plants.core.samples import Sample
+from lightning_plants.datamodules.checksums import marks_of
 from lightning_plants.datamodules.formats.progress import Progress
-from lightning_plants.datamodules.marks import marks_of
 from lightning_plants.datamodules.synthetic.sample import sample_folder
-from lightning_plants.evaluation.evidence import Evidence
+from lightning_plants.evaluation.stats import PerImageStats
 
 FIRST = REPO / "tests/released/version_1"
 SECOND = REPO / "tests/released/version_2"
@@ -37,7 +37,7 @@ def test_a_version_1_checkpoint_resumes(cli, tmp_path):
 def test_version_2_files_open(cli, tmp_path):
     run = shutil.copytree(SECOND, tmp_path / "run")
     assert lp.load(run).class_names == ["clover", "grass", "rosette"]
-    assert Evidence.load(run / "evidence_val.npz").classes == 3
+    assert PerImageStats.load(run / "evidence_val.npz").classes == 3
     assert "after epoch 2, batch 1" in cli(
         "fit", "-c", run / "config.yaml", "--out", run, "--resume"
     )

@@ -5,14 +5,14 @@ import torch
 
 import lightning_plants as lp
 from helpers import small_model
-from lightning_plants.model_file import SavedModel
-from lightning_plants.models import Architecture
-from lightning_plants.transfer import carry_weights, with_backbone_of
+from lightning_plants.models.file import ModelFile
+from lightning_plants.models.model import Architecture
+from lightning_plants.models.transfer import carry_weights, with_backbone_of
 
 
 def saved(model):
     lp.save_model(model, "earlier.safetensors")
-    return SavedModel.read("earlier.safetensors")
+    return ModelFile.read("earlier.safetensors")
 
 
 @pytest.mark.parametrize(

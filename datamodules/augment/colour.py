@@ -5,18 +5,18 @@ import math
 import torch
 from torch import Tensor
 
-from lightning_plants.datamodules.augment.dice import Dice
+from lightning_plants.datamodules.augment.rng import BatchRng
 
 NAMES = ("hue", "saturation", "exposure", "grayscale")
 _LUMA = (0.299, 0.587, 0.114)
 
 
-def recolour(images: Tensor, dice: Dice) -> Tensor:
+def recolour(images: Tensor, rng: BatchRng) -> Tensor:
     count = len(images)
-    angle = dice.amount("hue", -0.05, 0.05, 0, count, 1, 1) * (2 * math.pi)
-    saturation = dice.amount("saturation", 0.7, 1.3, 1, count, 1, 1)
-    saturation = saturation * ~dice.applies("grayscale", count, 1, 1)
-    exposure = dice.amount("exposure", 0.7, 1.3, 1, count, 1, 1)
+    angle = rng.amount("hue", -0.05, 0.05, 0, count, 1, 1) * (2 * math.pi)
+    saturation = rng.amount("saturation", 0.7, 1.3, 1, count, 1, 1)
+    saturation = saturation * ~rng.applies("grayscale", count, 1, 1)
+    exposure = rng.amount("exposure", 0.7, 1.3, 1, count, 1, 1)
 
     same = torch.eye(3, device=images.device)
     # Rodrigues' formula turns colours about the grey axis.

@@ -3,28 +3,28 @@
 import torch
 from torch import Tensor
 
-from lightning_plants.core.filters import gaussian_blur
+from lightning_plants.core.ops.filters import gaussian_blur
 from lightning_plants.core.preprocessing import PAD
-from lightning_plants.datamodules.augment.dice import Dice
+from lightning_plants.datamodules.augment.rng import BatchRng
 
 NAMES = ("blur", "noise", "cutout")
 _SQUARES = 4
 
 
-def degrade(images: Tensor, dice: Dice) -> Tensor:
+def degrade(images: Tensor, rng: BatchRng) -> Tensor:
     count = len(images)
-    if dice.uses("blur"):
-        images = gaussian_blur(images, dice.amount("blur", 0.1, 2, 1e-3, count), radius=5)
-    if dice.uses("noise"):
-        sigma = dice.amount("noise", 0, 0.05 * 255, 0, count, 1, 1, 1)
-        images = (images + sigma * dice.normal(*images.shape)).clamp_(0, 255)
-    if dice.uses("cutout"):
+    if rng.uses("blur"):
+        images = gaussian_blur(images, rng.amount("blur", 0.1, 2, 1e-3, count), radius=5)
+    if rng.uses("noise"):
+        sigma = rng.amount("noise", 0, 0.05 * 255, 0, count, 1, 1, 1)
+        images = (images + sigma * rng.normal(*images.shape)).clamp_(0, 255)
+    if rng.uses("cutout"):
         side = images.shape[-1]
-        length = (dice.uniform(0.05, 0.15, count, _SQUARES, 1) * side).round()
-        corner = (dice.uniform(0, 1, count, _SQUARES, 2) * (side - length)).round()
+        length = (rng.uniform(0.05, 0.15, count, _SQUARES, 1) * side).round()
+        corner = (rng.uniform(0, 1, count, _SQUARES, 2) * (side - length)).round()
         # One to four of the squares are used; the others get no size.
-        used = torch.arange(_SQUARES, device=dice.device) <= dice.uniform(0, _SQUARES, count, 1)
-        length = length * (used & dice.applies("cutout", count, 1))[..., None]
+        used = torch.arange(_SQUARES, device=rng.device) <= rng.uniform(0, _SQUARES, count, 1)
+        length = length * (used & rng.applies("cutout", count, 1))[..., None]
         covered = inside(torch.cat([corner, corner + length], -1), side).any(1, keepdim=True)
         images = images.masked_fill(covered, PAD)
     return images

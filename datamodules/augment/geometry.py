@@ -14,48 +14,46 @@ from lightning_plants.core.boxes import areas, centres, from_centres, sizes
 from lightning_plants.core.preprocessing import PAD
 from lightning_plants.core.samples import IGNORE
 from lightning_plants.core.structures import Batch, Targets
-from lightning_plants.datamodules.augment.dice import Dice
+from lightning_plants.datamodules.augment.rng import BatchRng
 
 NAMES = ("flip", "crop", "resized_crop", "shear", "rotation", "mosaic")
 MIN_VISIBLE = 0.3  # of a box's area; with less in sight its object is dropped
 _MOSAIC_ZOOM = (0.7, 1.0)
 
 
-def warp(batch: Batch, dice: Dice, side: int) -> Batch:
+def warp(batch: Batch, rng: BatchRng, side: int) -> Batch:
     """Images of `side` pixels. Of a larger canvas they show the middle, unless cropped."""
     count, canvas = len(batch.images), batch.images.shape[-1]
-    tiles = 4 if dice.uses("mosaic") else 1
-    mosaic = dice.applies("mosaic", count, 1)
+    tiles = 4 if rng.uses("mosaic") else 1
+    mosaic = rng.applies("mosaic", count, 1)
     # Partners are the next images of the batch, which is shuffled: nothing more is fetched.
-    tile = torch.arange(tiles, device=dice.device)
-    sources = (torch.arange(count, device=dice.device)[:, None] + tile) % count
+    tile = torch.arange(tiles, device=rng.device)
+    sources = (torch.arange(count, device=rng.device)[:, None] + tile) % count
     photo = batch.sizes[sources]  # (B, T, 2)
 
     # Without Mosaic the tiles meet at the far corner, so that the first one is the whole output.
-    meet = torch.where(mosaic, (dice.uniform(0.25, 0.75, count, 2) * side).round(), side)[:, None]
+    meet = torch.where(mosaic, (rng.uniform(0.25, 0.75, count, 2) * side).round(), side)[:, None]
     is_far = torch.stack([tile % 2, tile // 2], -1).bool()
     low, high = torch.where(is_far, meet, 0), torch.where(is_far, side, meet)
 
-    cropped = dice.applies("crop", count, tiles)
-    zoom = torch.where(cropped, dice.uniform(0.6, 1, count, tiles).rsqrt(), 1)
-    zoom = zoom * torch.where(mosaic, dice.uniform(*_MOSAIC_ZOOM, count, tiles), 1)
+    cropped = rng.applies("crop", count, tiles)
+    zoom = torch.where(cropped, rng.uniform(0.6, 1, count, tiles).rsqrt(), 1)
+    zoom = zoom * torch.where(mosaic, rng.uniform(*_MOSAIC_ZOOM, count, tiles), 1)
     zoom = zoom[..., None].expand(-1, -1, 2)
-    if dice.uses("resized_crop"):
-        resized = dice.applies("resized_crop", count, tiles)
-        zoom = zoom * torch.where(
-            resized[..., None], side / canvas / _window(dice, count, tiles), 1
-        )
+    if rng.uses("resized_crop"):
+        resized = rng.applies("resized_crop", count, tiles)
+        zoom = zoom * torch.where(resized[..., None], side / canvas / _window(rng, count, tiles), 1)
         cropped = cropped | resized
-    linear, inverse = _linear_maps(dice, zoom)
+    linear, inverse = _linear_maps(rng, zoom)
     # A photo slides as far as it still covers its tile or, if it is smaller, stays inside it.
     shown = photo * zoom
-    slide = dice.uniform(0, 1, count, tiles, 2).where(
+    slide = rng.uniform(0, 1, count, tiles, 2).where(
         (cropped | mosaic)[..., None], (canvas > side) / 2
     )
     middle = low + shown / 2 + slide * (high - low - shown)
     shift = middle - _apply(linear, photo / 2)
 
-    axis = torch.arange(side, device=dice.device)
+    axis = torch.arange(side, device=rng.device)
     tile_at = (axis >= meet[..., :1]).long() + 2 * (axis[:, None] >= meet[..., 1:]).long()
     grid = _sampling_grid(inverse, -_apply(inverse, shift), sources, tile_at, canvas)
     images = _resample(batch.images - PAD, grid, "bilinear").add_(PAD)
@@ -85,20 +83,20 @@ def without_dropped(instances: Tensor, valid: Tensor) -> Tensor:
     return instances * kept.view_as(instances)
 
 
-def _window(dice: Dice, *shape: int) -> Tensor:
+def _window(rng: BatchRng, *shape: int) -> Tensor:
     """(..., 2) shares of the width and height: 20 to 100% of the area, from 3:4 to 4:3."""
-    aspect = dice.uniform(-1, 1, *shape).mul(math.log(4 / 3)).exp()
-    squares = torch.stack([aspect, 1 / aspect], -1) * dice.uniform(0.2, 1, *shape, 1)
+    aspect = rng.uniform(-1, 1, *shape).mul(math.log(4 / 3)).exp()
+    squares = torch.stack([aspect, 1 / aspect], -1) * rng.uniform(0.2, 1, *shape, 1)
     return squares.sqrt().clamp(max=1)
 
 
-def _linear_maps(dice: Dice, zoom: Tensor) -> tuple[Tensor, Tensor]:
+def _linear_maps(rng: BatchRng, zoom: Tensor) -> tuple[Tensor, Tensor]:
     """(B, T, 2, 2) zoom by (B, T, 2), flip, shear, then rotation; and the inverse."""
     shape = zoom.shape[:2]
-    flip = torch.where(dice.applies("flip", *shape), -1.0, 1.0)
-    sheared = dice.applies("shear", *shape)
-    shear_x, shear_y = (dice.uniform(-1, 1, 2, *shape) * math.radians(10) * sheared).tan()
-    angle = dice.amount("rotation", -15, 15, 0, *shape).deg2rad()
+    flip = torch.where(rng.applies("flip", *shape), -1.0, 1.0)
+    sheared = rng.applies("shear", *shape)
+    shear_x, shear_y = (rng.uniform(-1, 1, 2, *shape) * math.radians(10) * sheared).tan()
+    angle = rng.amount("rotation", -15, 15, 0, *shape).deg2rad()
     cos, sin, across, down = angle.cos(), angle.sin(), zoom[..., 0] * flip, zoom[..., 1]
     a, b = (cos - sin * shear_y) * across, (cos * shear_x - sin) * down
     c, d = (sin + cos * shear_y) * across, (sin * shear_x + cos) * down

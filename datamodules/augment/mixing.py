@@ -7,18 +7,18 @@ from lightning_plants.core.boxes import areas
 from lightning_plants.core.samples import IGNORE
 from lightning_plants.core.structures import Batch, Targets
 from lightning_plants.datamodules.augment.degrade import inside
-from lightning_plants.datamodules.augment.dice import Dice
 from lightning_plants.datamodules.augment.geometry import MIN_VISIBLE, without_dropped
+from lightning_plants.datamodules.augment.rng import BatchRng
 
 NAMES = ("mixup", "cutmix")
 
 
-def mixup(batch: Batch, dice: Dice) -> Batch:
+def mixup(batch: Batch, rng: BatchRng) -> Batch:
     """Both images show, with both sets of objects. A mask pixel stays its own image's object's."""
     count, own = len(batch.images), batch.targets
-    applies = dice.applies("mixup", count, 1, 1)
+    applies = rng.applies("mixup", count, 1, 1)
     # Beta(8, 8), from two sums of eight exponential draws.
-    first, second = dice.uniform(1e-7, 1, 2, count, 8).log().sum(-1)
+    first, second = rng.uniform(1e-7, 1, 2, count, 8).log().sum(-1)
     share = (first / (first + second))[:, None, None] * applies
     images = batch.images.lerp(batch.images.roll(1, 0), share[:, None])
     other = _previous(own)
@@ -34,11 +34,11 @@ def mixup(batch: Batch, dice: Dice) -> Batch:
     )
 
 
-def cutmix(batch: Batch, dice: Dice) -> Batch:
+def cutmix(batch: Batch, rng: BatchRng) -> Batch:
     """A rectangle of the other image is pasted in with its objects, and hides those beneath."""
     count, side, own = len(batch.images), batch.images.shape[-1], batch.targets
-    size = (dice.uniform(0.3, 0.7, count, 2) * side).round() * dice.applies("cutmix", count, 1)
-    corner = (dice.uniform(0, 1, count, 2) * (side - size)).round()
+    size = (rng.uniform(0.3, 0.7, count, 2) * side).round() * rng.applies("cutmix", count, 1)
+    corner = (rng.uniform(0, 1, count, 2) * (side - size)).round()
     patch = torch.cat([corner, corner + size], -1)
     pasted = inside(patch, side)
     images = torch.where(pasted[:, None], batch.images.roll(1, 0), batch.images)

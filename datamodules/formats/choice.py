@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from lightning_plants.core.errors import UserError, some, unknown_name
+from lightning_plants.core.errors import UserError, comma_list, unknown_name
 from lightning_plants.core.samples import Sample
 from lightning_plants.datamodules.formats import (
     class_folders,
@@ -70,7 +70,8 @@ def choose_format(source: Source) -> str:
     purpose = f" to {task} with" if task else ""
     raise UserError(
         f"{source.root} holds no {given or ' or '.join(usable)} labels{purpose}. "
-        f"It holds {some(held) or 'images only'}. Give the folder that has both the images and "
+        f"It holds {comma_list(held) or 'images only'}. Give the folder that has both the "
+        "images and "
         "their labels; docs/data.md shows the layouts."
     )
 

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from lightning_plants.core.errors import some
+from lightning_plants.core.errors import comma_list
 from lightning_plants.datamodules.folder import Fault, suffix
 from lightning_plants.datamodules.formats.source import MAX_CLASSES, Source
 
@@ -34,7 +34,7 @@ def listed_classes(source: Source) -> tuple[str, list[str]] | None:
         return None
     names = max(lists, key=len)
     if any(other != names[: len(other)] for other in lists):
-        raise Fault(f"{some(files)} list different classes. Make them agree.")
+        raise Fault(f"{comma_list(files)} list different classes. Make them agree.")
     file = files[lists.index(names)]
     return file, checked_names(file, names)
 
@@ -49,7 +49,7 @@ def checked_names(file: str, names: Any) -> list[str]:
     if not names or "" in names:
         raise Fault(f"{file}: class {[*names, ''].index('')} has no name. Give it one.")
     if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise Fault(f"{file}: the classes {some(twice)} stand twice. Give each its own name.")
+        raise Fault(f"{file}: the classes {comma_list(twice)} stand twice. Give each its own name.")
     return names
 
 
@@ -77,7 +77,7 @@ def order_classes(
     for alike in spellings.values():
         if len(alike) > 1:  # a slip, or genotypes such as Aa and AA
             source.faults.append(
-                f"The classes {some(alike)} differ only in case. Give them one spelling or, "
+                f"The classes {comma_list(alike)} differ only in case. Give them one spelling or, "
                 "if they do differ, list every class in a classes.txt."
             )
     return sorted(used)

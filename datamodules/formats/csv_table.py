@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from lightning_plants.core.errors import some
+from lightning_plants.core.errors import comma_list
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.tables import as_written
 from lightning_plants.datamodules.folder import Fault, is_image, parent, stem
@@ -168,7 +168,7 @@ def class_columns(source: Source, table: Table) -> list[int]:
             return others
         columns = others
     if len(columns) != 1:
-        titles = some(table.titles[i] for i in others) if table.titles else "none has a title"
+        titles = comma_list(table.titles[i] for i in others) if table.titles else "none has a title"
         raise Fault(
             f"{table.file}: it is unclear which column holds the class ({titles}). "
             "Name it with --data.class_column."
@@ -179,5 +179,7 @@ def class_columns(source: Source, table: Table) -> list[int]:
 def _flagged(source: Source, table: Table, columns: list[int], line: int, cells: list[str]) -> str:
     names = [tidy(table.titles[i]) for i in columns if float(cells[i])]
     if len(names) > 1:
-        source.faults.append(f"{table.file} line {line}: it is {some(names)} at once. Keep one.")
+        source.faults.append(
+            f"{table.file} line {line}: it is {comma_list(names)} at once. Keep one."
+        )
     return names[0] if names else ""

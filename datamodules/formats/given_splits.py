@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from lightning_plants.core.errors import some
+from lightning_plants.core.errors import comma_list
 from lightning_plants.core.samples import Sample, not_excluded
 from lightning_plants.datamodules.folder import Fault, parent, stem
 from lightning_plants.datamodules.formats.layout import PathIndex, fold, split_named
@@ -87,7 +87,7 @@ def one_image(source: Source, matches: list[str], where: str, written: str) -> l
     """The only match of a written name; otherwise none, and a fault."""
     if len(matches) == 1:
         return matches
-    cause = f"could be {some(matches)}" if matches else "is not in the folder"
+    cause = f"could be {comma_list(matches)}" if matches else "is not in the folder"
     source.faults.append(
         f"{where}: the image '{written[:200]}' {cause}. Correct the entry, or remove it."
     )

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
-from lightning_plants.core.errors import some
+from lightning_plants.core.errors import comma_list
 from lightning_plants.datamodules.folder import Folder, is_image, parent, stem
 
 _SPLIT_WORDS = {
@@ -116,7 +116,8 @@ def pair(
                 continue
             if len(own_labels) + len(own_images) > 2:
                 folder.faults.append(
-                    f"{some(own_labels)} and {some(own_images)} share a name, so it is unclear "
+                    f"{comma_list(own_labels)} and {comma_list(own_images)} share a name, "
+                    "so it is unclear "
                     "which labels belong to which image. Rename or remove the extra files."
                 )
             for i in range(max(len(own_labels), len(own_images))):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from PIL import ImageColor
 
-from lightning_plants.core.errors import some
+from lightning_plants.core.errors import comma_list
 from lightning_plants.core.images import Size
 from lightning_plants.core.samples import IGNORE
 from lightning_plants.datamodules.folder import Fault
@@ -57,8 +57,8 @@ def legend(source: Source, masks: Sequence[MaskContent]) -> Legend:
         keys = [value.key(found.by_colour) for value in mask.values]
         if strange := [_shown(key, found.by_colour) for key in keys if key not in found.labels]:
             source.faults.append(
-                f"{mask.file}: the values {some(strange)} belong to none of the classes "
-                f"{some(found.names)}. {_HOW}"
+                f"{mask.file}: the values {comma_list(strange)} belong to none of the classes "
+                f"{comma_list(found.names)}. {_HOW}"
             )
         if any(found.labels.get(key) == IGNORE for key in keys):
             source.warn("Pixels marked void count for no class", mask.file)
@@ -125,9 +125,11 @@ def _inferred(source: Source, masks: Sequence[MaskContent]) -> Legend:
         keys = [key for key in keys if key != void]
     shown = [_shown(key, by_colour) for key in keys]
     if names and (len(keys) != 2 or len(names) > 2):
-        raise Fault(f"{file} does not say which class has which of {some(shown)}. {_HOW}")
+        raise Fault(f"{file} does not say which class has which of {comma_list(shown)}. {_HOW}")
     if not names:
-        source.warn("Mask classes are named by value; --data.mask_classes names them", some(shown))
+        source.warn(
+            "Mask classes are named by value; --data.mask_classes names them", comma_list(shown)
+        )
     labels = {void: IGNORE} | {key: label for label, key in enumerate(keys)}
     return Legend(_with_background(names, 2) or ["background", *shown[1:]], labels, by_colour)
 

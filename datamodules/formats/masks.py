@@ -5,10 +5,10 @@ from collections import defaultdict
 import numpy as np
 from PIL import ImageOps
 
-from lightning_plants.core.errors import UserError, some
+from lightning_plants.core.errors import UserError, comma_list
 from lightning_plants.core.images import open_image
 from lightning_plants.core.samples import IGNORE, MaskFile, Sample
-from lightning_plants.core.threads import map_ahead
+from lightning_plants.core.system.threads import map_ahead
 from lightning_plants.datamodules.folder import Fault, parent
 from lightning_plants.datamodules.formats.layout import (
     fold,
@@ -40,7 +40,9 @@ def _mask_files(source: Source) -> list[str]:
     if len({folder.rpartition("/")[2] for folder in sets}) > 1:
         keys = [{stem_without_role(name) for name in files} for files in sets.values()]
         if set.intersection(*keys):
-            raise Fault(f"There are masks in {some(sets)}. Choose one with --data.masks FOLDER.")
+            raise Fault(
+                f"There are masks in {comma_list(sets)}. Choose one with --data.masks FOLDER."
+            )
     return sorted(name for files in sets.values() for name in files)
 
 
@@ -79,7 +81,9 @@ def read(source: Source) -> tuple[list[str], list[Sample]]:
     for file in sorted(set(files) - set(mask_of.values())):
         source.warn("Masks with no image were passed over", file)
     contents: dict[str, MaskContent] = {}
-    read_all = map_ahead(lambda file: _content(source, file), mask_of.values(), "Reading masks")
+    read_all = map_ahead(
+        lambda file: _content(source, file), mask_of.values(), "DatasetReader masks"
+    )
     for image, content in zip(mask_of, read_all, strict=True):
         if isinstance(content, UserError):
             source.faults.append(str(content))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lightning_plants.core.errors import some
+from lightning_plants.core.errors import comma_list
 from lightning_plants.datamodules.folder import MAX_YAML_BYTES, Fault, parent, parse_yaml
 from lightning_plants.datamodules.formats.class_names import checked_names, listed_classes
 from lightning_plants.datamodules.formats.given_splits import listed_images
@@ -72,7 +72,7 @@ def _yaml_of(source: Source) -> tuple[str, dict[str, Any]] | None:
         if isinstance(content, dict) and ("names" in content or "nc" in content or usual or chosen)
     ]
     if len(found) > 1:
-        listed = some(file for file, _ in found)
+        listed = comma_list(file for file, _ in found)
         raise Fault(f"{listed} each describe a data set. Give one of them as --data.root.")
     if not found and (usual or chosen):
         raise Fault(f"{files[0]}: expected lines such as `names: [apple, pear]`.")

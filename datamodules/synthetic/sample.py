@@ -10,9 +10,9 @@ from filelock import FileLock
 from PIL import Image
 
 from lightning_plants.core.errors import UserError
-from lightning_plants.core.files import cache_folder, write_text
 from lightning_plants.core.samples import PRETRAIN, SPLITS
-from lightning_plants.core.threads import map_ahead
+from lightning_plants.core.system.files import cache_folder, write_text
+from lightning_plants.core.system.threads import map_ahead
 from lightning_plants.datamodules.formats import writing
 from lightning_plants.datamodules.formats.records import Thing
 from lightning_plants.datamodules.shapes import encode_runs

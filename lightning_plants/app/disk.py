@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from lightning_plants.core.errors import require
-from lightning_plants.core.files import atomic, write_bytes
+from lightning_plants.core.system.files import atomic, write_bytes
 from lightning_plants.datamodules.folder import MAX_ANNOTATION_BYTES
 
 BACKUPS = ".label_backups"  # hidden, so that no reader takes them for labels

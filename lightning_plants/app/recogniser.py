@@ -14,10 +14,10 @@ from lightning_plants.core.errors import require
 from lightning_plants.core.images import UnreadableImage
 from lightning_plants.inference.activations import activation_map
 from lightning_plants.inference.drawing import drawn, heat_over, picture_of
+from lightning_plants.inference.frames import Frame
 from lightning_plants.inference.predictor import Predictor, open_model
 from lightning_plants.inference.result_tables import things_of
-from lightning_plants.inference.shots import Shot
-from lightning_plants.models import Model
+from lightning_plants.models.model import Model
 
 LOWEST = 0.05  # the least threshold that the page offers, unless the model's own is lower
 _MOST_PROPOSALS, _TOP_CLASSES, _MOST_CORNERS = 5000, 5, 40
@@ -35,13 +35,13 @@ class Recogniser:
 
     def _result(self, image: Any, threshold: float) -> Any:
         with self._lock:
-            ((_, result),) = self.predictor.pipeline(threshold)([Shot("", image)], threads=1)
+            ((_, result),) = self.predictor.pipeline(threshold)([Frame("", image)], threads=1)
         if result.error:
             raise UnreadableImage(result.error)
         return result
 
     def propose(self, image: Any) -> dict[str, Any]:
-        """`objects` with their scores; or `classes` with their chances or shares of pixels."""
+        """`objects` with their scores; or `classes` with their probs or shares of pixels."""
         result = self._result(image, self.lowest)
         if self.model.task == "classify":
             best = zip(result.names[:_TOP_CLASSES], result.scores.tolist(), strict=False)
@@ -58,13 +58,13 @@ class Recogniser:
         return {"objects": objects, "classes": []}
 
     def drawing(self, image: Any, side: int, threshold: float) -> Image.Image:
-        return drawn(picture_of(Shot("", image), side), self._result(image, threshold))
+        return drawn(picture_of(Frame("", image), side), self._result(image, threshold))
 
     def explanation(self, image: Any, side: int, threshold: float) -> Image.Image:
         require(
             isinstance(self.model, Model), "An exported model cannot be looked into. Open its run."
         )
-        shot = Shot("", image)
+        shot = Frame("", image)
         with self._lock:
             heat = activation_map(
                 self.model, *shot.load(self.model.preprocessing.needed), None, threshold

@@ -22,14 +22,14 @@ def main(args: list[str]) -> None:
     given = parser.parse_args(args)
 
     from lightning_plants.core.tiles import checked_side
-    from lightning_plants.datamodules.reading import Reading
-    from lightning_plants.datamodules.tiling import note_small_objects
+    from lightning_plants.datamodules.loading.tiling import note_small_objects
+    from lightning_plants.datamodules.reading import DatasetReader
     from lightning_plants.reports.audit import audit_json, print_audit
 
-    reading = Reading(given.root, Options(given.task, **given_data_options(vars(given))))
+    reading = DatasetReader(given.root, Options(given.task, **given_data_options(vars(given))))
     dataset = reading.finish()
     note_small_objects(dataset, given.size, checked_side(given.tile, "--data.tile"))
     if given.json:
-        print(json.dumps(audit_json(dataset, reading.facts)))
+        print(json.dumps(audit_json(dataset, reading.thumbnails)))
     else:
         print_audit(dataset)

@@ -28,7 +28,7 @@ def main(args: list[str]) -> None:
     if len(set(titles)) < len(titles):
         titles = [f"{number}: {run}" for number, run in enumerate(runs, 1)]
 
-    from lightning_plants.cli.comparing import compare
+    from lightning_plants.runs.compare import compare
 
     arms = {title: [run] for title, run in zip(titles, runs, strict=True)}
     compare(arms, given.out, device=given.device, as_json=given.json, claims=True)

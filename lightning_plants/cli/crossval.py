@@ -6,11 +6,11 @@ import statistics
 import sys
 from pathlib import Path
 
-from lightning_plants.cli import series
 from lightning_plants.cli.fit import config_parser, read_settings
 from lightning_plants.core.errors import require
-from lightning_plants.core.files import atomic
+from lightning_plants.core.system.files import atomic
 from lightning_plants.core.tables import shown, write_csv
+from lightning_plants.runs import series
 from lightning_plants.training import run_folder as files
 
 RESULT = "crossval.json"
@@ -26,9 +26,9 @@ def main(args: list[str]) -> None:
     if (settings := read_settings(parser, own, overrides)) is None:
         return
 
-    from lightning_plants.datamodules.folds import make_folds
+    from lightning_plants.datamodules.splits.folds import make_folds
 
-    plan, reading = series.read_data(settings), settings.datamodule.reading
+    plan, reading = series.read_data(settings), settings.datamodule.reader
     plan["folds"] = folds = make_folds(reading, own.folds)
     print(f"{own.folds} folds of {len(reading.usable)} images. Groups: {reading.dataset.grouping}")
     name = f"{settings.recipes[0].name}-crossval"
@@ -52,9 +52,9 @@ def main(args: list[str]) -> None:
 
 
 def _summarise(folder: Path, runs: list[Path]) -> None:
-    from lightning_plants.evaluation.evidence import Evidence
     from lightning_plants.evaluation.intervals import intervals
     from lightning_plants.evaluation.scores import titles_of
+    from lightning_plants.evaluation.stats import PerImageStats
 
     scores = [json.loads((run / files.METRICS).read_bytes()).get("test", {}) for run in runs]
     names = list({name: None for own in scores for name in own})
@@ -65,7 +65,7 @@ def _summarise(folder: Path, runs: list[Path]) -> None:
     lines = [(title, *map(own.get, names)) for title, own in rows]
     write_csv(folder / "crossval.csv", [("fold", *names), *lines])
     _join_predictions(folder, runs)
-    evidence = (Evidence.load(run / files.EVIDENCE.format("test")) for run in runs)
+    evidence = (PerImageStats.load(run / files.EVIDENCE.format("test")) for run in runs)
     sure = intervals(list(filter(None, evidence)))
     result = {"mean": mean, "std": deviation, "intervals": sure, "folds": scores}
     files.RunFolder(folder).write_json(RESULT, result)

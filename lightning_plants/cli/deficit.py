@@ -61,6 +61,6 @@ def main(args: list[str]) -> int:
 
     items = listed(given.sources)
 
-    from lightning_plants.cli.deficit_run import run
+    from lightning_plants.cascade.deficit import run
 
     return run(given, items)

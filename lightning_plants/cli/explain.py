@@ -28,11 +28,11 @@ def main(args: list[str]) -> None:
     options.add_device(parser)
     given = parser.parse_intermixed_args(args)
 
-    from lightning_plants.inference.shots import Shot
+    from lightning_plants.inference.frames import Frame
     from lightning_plants.inference.sources import listed
 
     items = listed(given.sources)
-    shots = [item for item in items if isinstance(item, Shot)]
+    shots = [item for item in items if isinstance(item, Frame)]
     require(len(shots) == len(items), "explain takes photos, not videos or cameras.")
     require(
         len(shots) <= _MOST_PHOTOS, f"That is {len(shots)} photos. Give {_MOST_PHOTOS} at most."
@@ -41,7 +41,7 @@ def main(args: list[str]) -> None:
         shot.load(lambda _: (1, 1))
 
     from lightning_plants.inference.predictor import Predictor
-    from lightning_plants.model_file import load_model
+    from lightning_plants.models.file import load_model
     from lightning_plants.reports.explanation import explanation
     from lightning_plants.reports.page import write_page
 

@@ -10,7 +10,7 @@ from typing import Any
 from lightning_plants.cli import options
 from lightning_plants.cli.main import Parser
 from lightning_plants.core.errors import UserError, require
-from lightning_plants.core.files import atomic
+from lightning_plants.core.system.files import atomic
 
 _CHECKED, _CALIBRATION, _TIMED = 4, 64, 9  # images
 
@@ -26,7 +26,7 @@ def main(args: list[str]) -> None:
     add("--data.root", dest="root", metavar="DIR", help="other data than the run's own")
     given = parser.parse_args(args)
 
-    from lightning_plants.model_file import model_path
+    from lightning_plants.models.file import model_path
 
     source = model_path(given.model)
     out = given.out or source.with_name(f"{source.stem}{'.int8' * given.int8}.onnx")
@@ -36,14 +36,14 @@ def main(args: list[str]) -> None:
 
 
 def _export(given: argparse.Namespace, source: Path, out: Path) -> None:
-    from lightning_plants.cli.scored_images import RunData, images_to_score
     from lightning_plants.core.samples import evenly
     from lightning_plants.datamodules.synthetic.scenes import draw_scene
     from lightning_plants.inference.agreement import difference
-    from lightning_plants.inference.export import check_exportable, to_onnx
-    from lightning_plants.inference.exported import ExportedModel
+    from lightning_plants.inference.onnx.export import check_exportable, to_onnx
+    from lightning_plants.inference.onnx.runtime import ExportedModel
     from lightning_plants.inference.predictor import Predictor
-    from lightning_plants.model_file import load_model
+    from lightning_plants.models.file import load_model
+    from lightning_plants.runs.scored_images import RunData, images_to_score
 
     model, run, val = load_model(source, vars(given)), RunData.read(source.parent), []
     check_exportable(model)
@@ -78,14 +78,14 @@ def _export(given: argparse.Namespace, source: Path, out: Path) -> None:
 def _quantise(proto: Any, file: Path, original: Any, train: Any, val: Any, max_loss: float) -> None:
     import torch
 
-    from lightning_plants.cli.summary import describe_scores
     from lightning_plants.core.samples import evenly
-    from lightning_plants.datamodules.pixels import Pixels
-    from lightning_plants.datamodules.tiling import tiled
+    from lightning_plants.datamodules.loading.pixels import Pixels
+    from lightning_plants.datamodules.loading.tiling import tiled
     from lightning_plants.evaluation.scores import TITLES
     from lightning_plants.evaluation.scoring import score_samples
-    from lightning_plants.inference.exported import ExportedModel
-    from lightning_plants.inference.int8 import quantised
+    from lightning_plants.inference.onnx.int8 import quantised
+    from lightning_plants.inference.onnx.runtime import ExportedModel
+    from lightning_plants.runs.summary import describe_scores
 
     def measured(title: str, model: Any) -> Any:
         scorer, times = score_samples(model, val, torch.device("cpu")), []

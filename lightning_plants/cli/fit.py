@@ -5,16 +5,16 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lightning_plants.cli.devices import is_first_rank
 from lightning_plants.cli.main import Parser
 from lightning_plants.cli.options import number
-from lightning_plants.cli.recipes import read_recipe
 from lightning_plants.configs import shipped
 from lightning_plants.core.errors import require
+from lightning_plants.runs.training.devices import is_first_rank
+from lightning_plants.runs.training.recipes import read_recipe
 from lightning_plants.training.run_folder import CONFIG, RunFolder, is_run
 
 if TYPE_CHECKING:
-    from lightning_plants.cli.settings import Settings
+    from lightning_plants.runs.training.settings import Settings
 
 _COMMON = """\
 Any setting of the config can be given as an option, for example:
@@ -56,8 +56,8 @@ def read_settings(
     require(own.config, f"Name a config with -c: a YAML file, or one of {', '.join(shipped())}.")
     recipes = [read_recipe(config) for config in own.config]
 
-    from lightning_plants.cli.settings import Settings
-    from lightning_plants.cli.trainer_setup import quieten_lightning
+    from lightning_plants.runs.training.settings import Settings
+    from lightning_plants.runs.training.trainer_setup import quieten_lightning
 
     quieten_lightning()
     settings = Settings(recipes, overrides, full_size)
@@ -85,6 +85,6 @@ def main(args: list[str]) -> None:
     if own.out and is_first_rank() and not (own.help or own.print_config or goes_on):
         RunFolder.check_free(own.out)
     if settings := read_settings(parser, own, overrides):
-        from lightning_plants.cli.training_run import train
+        from lightning_plants.runs.fit import train
 
         train(settings, own)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_plants import __version__
-from lightning_plants.core.files import RESULTS_MARK, write_text
+from lightning_plants.core.system.files import RESULTS_MARK, write_text
 
 INCOMPLETE = 3  # the exit code of a command that did all but some photos, or some runs
 

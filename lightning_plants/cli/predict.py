@@ -44,6 +44,6 @@ def main(args: list[str]) -> int:
 
     items = listed(given.sources)
 
-    from lightning_plants.cli.prediction_run import PredictionRun
+    from lightning_plants.runs.predict import PredictionRun
 
     return PredictionRun(given, items).run()

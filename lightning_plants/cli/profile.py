@@ -7,8 +7,8 @@ from lightning_plants.cli.fit import config_parser, read_settings
 from lightning_plants.core.errors import UserError, require
 
 if TYPE_CHECKING:
-    from lightning_plants.cli.settings import Settings
-    from lightning_plants.models import Model
+    from lightning_plants.models.model import Model
+    from lightning_plants.runs.training.settings import Settings
 
 _SETTING = """{classes} classes, {image_size} px
 Medians of {images} single images: {device}, {threads} threads, float32"""
@@ -39,7 +39,7 @@ def main(args: list[str]) -> None:
     elif len(rest) > 1:
         raise UserError(f"A trained model takes no settings, such as {rest[1]}. Give -c CONFIG.")
     else:
-        from lightning_plants.model_file import load_model
+        from lightning_plants.models.file import load_model
 
         model, photos = load_model(rest[0]), []
     result = _measure(model, photos, own)
@@ -55,7 +55,7 @@ def _untrained(settings: "Settings", classes: int | None) -> tuple["Model", list
     data.set_task(task.kind)
     names, photos = [], []
     if data.root:
-        names, photos = data.reading.dataset.class_names, data.reading.usable
+        names, photos = data.reader.dataset.class_names, data.reader.usable
     count = classes or len(names) or data.sample_classes
     model = task.model_class(task.architecture, list(map(str, range(count))), data.preprocessing)
     model.threshold = _UNTRAINED_THRESHOLD
@@ -65,7 +65,7 @@ def _untrained(settings: "Settings", classes: int | None) -> tuple["Model", list
 def _measure(model: "Model", samples: list[Any], own: Any) -> dict[str, Any]:
     import torch
 
-    from lightning_plants.core.hardware import default_device, keep_freed_memory
+    from lightning_plants.core.system.hardware import default_device, keep_freed_memory
     from lightning_plants.datamodules.synthetic.scenes import draw_scene
     from lightning_plants.inference import profiling
 

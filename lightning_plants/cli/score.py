@@ -32,12 +32,12 @@ def _score(command: str, split: str, args: list[str]) -> None:
     if given.out:
         RunFolder.check_free(given.out)
 
-    from lightning_plants.cli import summary
-    from lightning_plants.cli.scored_images import RunData, images_to_score
-    from lightning_plants.core.hardware import chosen_device, keep_freed_memory
+    from lightning_plants.core.system.hardware import chosen_device, keep_freed_memory
     from lightning_plants.evaluation.scoring import score_samples
     from lightning_plants.inference.predictor import open_model
-    from lightning_plants.model_file import model_path
+    from lightning_plants.models.file import model_path
+    from lightning_plants.runs import summary
+    from lightning_plants.runs.scored_images import RunData, images_to_score
 
     keep_freed_memory()
     model, device = open_model(given.model, vars(given)), chosen_device(given.device)
@@ -49,7 +49,7 @@ def _score(command: str, split: str, args: list[str]) -> None:
     scorer = score_samples(model, dataset.samples, device, batch_size)
     metrics = scorer.metrics()
     if given.out:
-        from lightning_plants.cli.run_results import write_metrics, write_report, write_tables
+        from lightning_plants.runs.run_results import write_metrics, write_report, write_tables
 
         folder = RunFolder(RunFolder.claim(given.out, command))
         options.mark_results(folder.path, command, model=given.model, data=str(dataset.root))

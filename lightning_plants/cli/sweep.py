@@ -5,11 +5,12 @@ import re
 import sys
 from pathlib import Path
 
-from lightning_plants.cli import options, series
+from lightning_plants.cli import options
 from lightning_plants.cli.fit import config_parser, read_settings
-from lightning_plants.cli.sweep_plan import parse_axis, read_sweep
 from lightning_plants.configs import shipped
-from lightning_plants.core.errors import require, some
+from lightning_plants.core.errors import comma_list, require
+from lightning_plants.runs import series
+from lightning_plants.runs.sweep_plan import parse_axis, read_sweep
 
 
 def _seeds(text: str) -> list[int]:
@@ -37,7 +38,7 @@ def main(args: list[str]) -> int:
     if (settings := read_settings(parser, own, common)) is None:
         return 0
 
-    from lightning_plants.cli.comparing import RESULT, compare
+    from lightning_plants.runs.compare import RESULT, compare
 
     plan = series.read_data(settings) | {"runs": variants}
     folder = series.claim(own.out, f"{sweep.name}-sweep", "sweep", settings.dump(), plan, RESULT)
@@ -60,6 +61,7 @@ def main(args: list[str]) -> int:
         compare(arms, folder.path, failed=failed)
     if failed:
         print(
-            f"These failed, and the same command tries them again: {some(failed)}", file=sys.stderr
+            f"These failed, and the same command tries them again: {comma_list(failed)}",
+            file=sys.stderr,
         )
     return options.INCOMPLETE if failed else 0

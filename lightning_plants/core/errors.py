@@ -10,7 +10,7 @@ class UserError(Exception):
     """Names the cause and the way out. The command line prints it alone and exits with 2."""
 
 
-def some(names: Iterable[str], most: int | None = 20) -> str:
+def comma_list(names: Iterable[str], most: int | None = 20) -> str:
     """A list for a message, cut short if it is long."""
     listed = list(names)
     hidden = len(listed) - len(listed[:most])

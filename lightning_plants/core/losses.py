@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lightning_plants.core.distributed import own_rank, summed
+from lightning_plants.core.system.distributed import own_rank, summed
 
 
 class Ratio(NamedTuple):

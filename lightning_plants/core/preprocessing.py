@@ -10,10 +10,10 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from lightning_plants.core.boxes import clipped, sizes
-from lightning_plants.core.enhancers import ENHANCERS
 from lightning_plants.core.errors import unknown_name
 from lightning_plants.core.images import ImageSource, Size, load_image
-from lightning_plants.core.masks import likeliest_classes, reframed
+from lightning_plants.core.ops.enhancers import ENHANCERS
+from lightning_plants.core.ops.masks import likeliest_classes, reframed
 from lightning_plants.core.structures import Detections
 from lightning_plants.core.tiles import Tile
 
@@ -116,7 +116,7 @@ class Preprocessing:
             sizes(inside).amin(1) > _THINNEST
         ]
 
-    def restore_classes(self, chances: Tensor, size: Size) -> Tensor:
+    def restore_classes(self, probs: Tensor, size: Size) -> Tensor:
         """(K, S, S) probabilities on the canvas, as the photo's pixels' labels, on the CPU."""
         width, height = self.fitted(size)
-        return likeliest_classes(chances[:, :height, :width], size).cpu()
+        return likeliest_classes(probs[:, :height, :width], size).cpu()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from lightning_plants.core.errors import some
+from lightning_plants.core.errors import comma_list
 from lightning_plants.core.images import Size, UnreadableImage
 from lightning_plants.core.tiles import Tile
 
@@ -100,7 +100,7 @@ def mark_related(samples: Sequence[Sample]) -> None:
 def describe_notes(notes: dict[str, list[str]], most: int | None = None) -> list[str]:
     """A line for each kind of note, with `most` of its places."""
     return [
-        f"{what}{f' ({len(places)})' * (len(places) > 1)}: {some(places, most)}"
+        f"{what}{f' ({len(places)})' * (len(places) > 1)}: {comma_list(places, most)}"
         for what, places in notes.items()
     ]
 

@@ -95,7 +95,7 @@ Outputs = dict[str, Tensor]
 
 
 def by_image(outputs: Outputs, count: int) -> list[Any]:
-    """The `Detections` or the chances of each of `count` images."""
+    """The `Detections` or the probs of each of `count` images."""
     if "chances" in outputs:
         return list(outputs["chances"])
     sizes = outputs["images"].bincount(minlength=count).tolist()

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torchvision.ops import batched_nms
 
-from lightning_plants.core.hardware import without_autocast
 from lightning_plants.core.structures import Outputs
-from lightning_plants.core.threads import map_ahead
+from lightning_plants.core.system.hardware import without_autocast
+from lightning_plants.core.system.threads import map_ahead
 
 _MANY = 1000  # boxes an image, from which threads repay their start: the CPU's NMS uses one
 

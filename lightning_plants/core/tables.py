@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from lightning_plants.core.files import atomic
+from lightning_plants.core.system.files import atomic
 
 
 def _is_formula(text: str) -> bool:

@@ -53,8 +53,8 @@ class ClassScorer(Scorer[Ranking]):
         self, batch: Batch, samples: Sequence[Sample]
     ) -> tuple[dict[str, Tensor], list[Ranking]]:
         found, losses = self.model.predict_with_losses(batch.images, batch.targets, 0.0)
-        chances = torch.stack(found)
-        scores, labels = chances.topk(min(max(_TOPS), chances.shape[1]))
+        probs = torch.stack(found)
+        scores, labels = probs.topk(min(max(_TOPS), probs.shape[1]))
         return losses, list(map(Ranking, labels.tolist(), scores.tolist()))
 
     def score(self, samples: Sequence[Sample], results: Sequence[Ranking]) -> Scores:

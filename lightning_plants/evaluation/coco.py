@@ -7,7 +7,7 @@ import hotcoco
 import numpy as np
 
 from lightning_plants.core.images import Size
-from lightning_plants.core.masks import mask_patch, patch_runs
+from lightning_plants.core.ops.masks import mask_patch, patch_runs
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Detections
 from lightning_plants.datamodules.shapes import box_outline, draw_shape, encode_runs

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from lightning_plants.evaluation.evidence import Evidence
 from lightning_plants.evaluation.intervals import MIN_GROUPS, Difference, differences, intervals
 from lightning_plants.evaluation.scores import ERRORS, titles_of
+from lightning_plants.evaluation.stats import PerImageStats
 
 
 @dataclass
@@ -16,7 +16,7 @@ class Arm:
 
     title: str
     metrics: Sequence[Mapping[str, Any]]  # of metrics.json
-    evidence: Mapping[str, Sequence[Evidence]]  # by split, where it is known
+    evidence: Mapping[str, Sequence[PerImageStats]]  # by split, where it is known
     histories: Sequence[Sequence[Mapping[str, float]]]
     speed: Mapping[str, Any] = field(default_factory=dict)
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from lightning_plants.core import seams
+from lightning_plants.core.ops import seams
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Batch, Detections
 from lightning_plants.core.tiles import Tile

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from lightning_plants.evaluation.evidence import Evidence
 from lightning_plants.evaluation.scores import ERRORS, mean_of_known
+from lightning_plants.evaluation.stats import PerImageStats
 
 MIN_GROUPS = 8
 _MOST_BLOCKS = 100  # more groups are left out several at a time
@@ -29,7 +29,9 @@ def why_none(groups: int) -> str:
     )
 
 
-def _replicates(runs: Sequence[Evidence], group_of: Mapping[str, str]) -> dict[str, np.ndarray]:
+def _replicates(
+    runs: Sequence[PerImageStats], group_of: Mapping[str, str]
+) -> dict[str, np.ndarray]:
     """(runs, 1 + blocks) values of each score that all have, on the images in `group_of`."""
     groups = sorted(set(group_of.values()))
     blocks = min(len(groups), _MOST_BLOCKS)
@@ -69,7 +71,9 @@ def _interval(name: str, values: np.ndarray, groups: int) -> Interval:
     return _wilson(share, spread / variance if min(spread, variance) > 1e-12 else groups, t)
 
 
-def intervals(runs: Sequence[Evidence], only: Sequence[bool] | None = None) -> dict[str, Interval]:
+def intervals(
+    runs: Sequence[PerImageStats], only: Sequence[bool] | None = None
+) -> dict[str, Interval]:
     """Of one run's scores, or of the mean over seeds or folds. Empty on too few groups.
 
     `only` picks among a single run's images.
@@ -95,7 +99,9 @@ class Difference(NamedTuple):
         return self.interval is not None and not self.interval[0] <= 0 <= self.interval[1]
 
 
-def differences(ours: Sequence[Evidence], theirs: Sequence[Evidence]) -> dict[str, Difference]:
+def differences(
+    ours: Sequence[PerImageStats], theirs: Sequence[PerImageStats]
+) -> dict[str, Difference]:
     """Paired, by score. A side with several seeds adds their spread to the images' noise."""
     runs = [*ours, *theirs]
     shared = set.intersection(*(set(run.keys) for run in runs))

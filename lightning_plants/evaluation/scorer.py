@@ -9,14 +9,14 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import torch
 from torch import Tensor
 
-from lightning_plants.core.distributed import gathered
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Batch
+from lightning_plants.core.system.distributed import gathered
 from lightning_plants.core.tiles import Tile
-from lightning_plants.datamodules.loader import BatchLoader
-from lightning_plants.evaluation.evidence import Evidence
+from lightning_plants.datamodules.loading.loader import BatchLoader
 from lightning_plants.evaluation.intervals import Interval, intervals
 from lightning_plants.evaluation.scores import Scores
+from lightning_plants.evaluation.stats import PerImageStats
 
 R = TypeVar("R")
 
@@ -92,7 +92,7 @@ class Scorer(ABC, Generic[R]):
 
     @abstractmethod
     def contributions(self) -> dict[str, Any]:
-        """The `values`, `ratios`, `tallies` and `ranked` of the split's `Evidence`."""
+        """The `values`, `ratios`, `tallies` and `ranked` of the split's `PerImageStats`."""
 
     def add(self, batch: Batch | None) -> None:
         if batch is not None:
@@ -146,8 +146,8 @@ class Scorer(ABC, Generic[R]):
         return {"images": len(kept), **scores}
 
     @cached_property
-    def evidence(self) -> Evidence:
-        return Evidence.of(self.samples, self.model.class_names, **self.contributions())
+    def evidence(self) -> PerImageStats:
+        return PerImageStats.of(self.samples, self.model.class_names, **self.contributions())
 
     @cached_property
     def intervals(self) -> dict[str, Interval]:

@@ -6,15 +6,15 @@ from typing import Any
 import torch
 
 from lightning_plants.core.samples import Sample
-from lightning_plants.datamodules.loader import BatchLoader
-from lightning_plants.datamodules.pixels import Pixels
-from lightning_plants.datamodules.tiling import tiled
+from lightning_plants.datamodules.loading.loader import BatchLoader
+from lightning_plants.datamodules.loading.pixels import Pixels
+from lightning_plants.datamodules.loading.tiling import tiled
 from lightning_plants.evaluation.classification import ClassScorer
 from lightning_plants.evaluation.detection import DetectionScorer, InstanceScorer
 from lightning_plants.evaluation.reconstruction import ReconstructionScorer
 from lightning_plants.evaluation.scorer import Scorer
 from lightning_plants.evaluation.semantic import SemanticScorer
-from lightning_plants.models import Model
+from lightning_plants.models.model import Model
 
 SCORERS: dict[str, type[Scorer[Any]]] = {
     "detect": DetectionScorer,

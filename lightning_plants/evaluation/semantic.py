@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_plants.core.distributed import gathered
 from lightning_plants.core.samples import IGNORE, Sample
 from lightning_plants.core.structures import Batch
+from lightning_plants.core.system.distributed import gathered
 from lightning_plants.core.tiles import Tile
 from lightning_plants.datamodules.shapes import semantic_map
 from lightning_plants.evaluation.scorer import Scorer
@@ -44,15 +44,15 @@ class SemanticScorer(Scorer[np.ndarray]):
         found, losses = self.model.predict_with_losses(batch.images, batch.targets, 0.0)
         assert batch.targets.semantic is not None
         counts = []
-        for sample, chances, truth in zip(samples, found, batch.targets.semantic, strict=True):
+        for sample, probs, truth in zip(samples, found, batch.targets.semantic, strict=True):
             size = sample.size
             if self.final:
-                predicted = self.model.preprocessing.restore_classes(chances, size)
+                predicted = self.model.preprocessing.restore_classes(probs, size)
                 truth = torch.from_numpy(semantic_map(sample, size))
             else:
-                predicted, size = chances.max(0).indices, self.model.preprocessing.fitted(size)
+                predicted, size = probs.max(0).indices, self.model.preprocessing.fitted(size)
             core = sample.tile.core_at(size) if sample.tile else ...
-            table = pixel_confusion(truth[core], predicted[core], len(chances))
+            table = pixel_confusion(truth[core], predicted[core], len(probs))
             self.confusion = self.confusion + table
             counts.append(count_pixels(table))
         return losses, counts

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lightning_plants.backbones.resnet import SplitSam
-from lightning_plants.core.hardware import device_of
 from lightning_plants.core.images import Size
+from lightning_plants.core.system.hardware import device_of
 from lightning_plants.core.tiles import tiles_of
-from lightning_plants.models import Model
+from lightning_plants.models.model import Model
 
 Calls = list[tuple[Any, Any, Any]]  # each one's module, first input and output
 

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from lightning_plants.core.images import Size, within
+from lightning_plants.inference.frames import Frame
 from lightning_plants.inference.results import ClassPrediction, PixelPrediction, Prediction
-from lightning_plants.inference.shots import Shot
 
 COLOURS = ("#ffd400", "#ff5ecb", "#35d0ff", "#ff7a1a", "#ffffff", "#b18cff", "#ff4040", "#5cffb0")
 _CAPTIONED = 40  # more captions would hide the objects
@@ -40,7 +40,7 @@ def _font(text: str, height: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(font_file(frozenset(x for x in text if not x.isascii())), height)
 
 
-def picture_of(shot: Shot, side: int) -> Image.Image:
+def picture_of(shot: Frame, side: int) -> Image.Image:
     """A copy to draw on, with a long side of at most `side`."""
     image, size = shot.load(within(side))
     side = max(min(max(size), side), min(_SMALLEST, side))

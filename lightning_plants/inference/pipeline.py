@@ -12,11 +12,12 @@ import numpy as np
 import torch
 from PIL import Image
 
-from lightning_plants.core import seams
 from lightning_plants.core.images import Size, UnreadableImage
+from lightning_plants.core.ops import seams
 from lightning_plants.core.preprocessing import Preprocessing
-from lightning_plants.core.threads import ahead, map_ahead
+from lightning_plants.core.system.threads import ahead, map_ahead
 from lightning_plants.core.tiles import Tile, tiles_of
+from lightning_plants.inference.frames import Frame
 from lightning_plants.inference.results import (
     ClassPrediction,
     PixelPrediction,
@@ -24,13 +25,12 @@ from lightning_plants.inference.results import (
     Result,
     Unreadable,
 )
-from lightning_plants.inference.shots import Shot
 
 
 class _Piece(NamedTuple):
     """One canvas of a shot; or, with none, its failure."""
 
-    shot: Shot
+    shot: Frame
     is_last: bool
     error: str | None = None
     size: Size = (0, 0)
@@ -49,7 +49,7 @@ class Pipeline:
     batch_size: int
     seconds: Counter[str] = field(default_factory=Counter)  # spent in each stage so far
 
-    def __call__(self, shots: Iterable[Shot], threads: int) -> Iterator[tuple[Shot, Result]]:
+    def __call__(self, shots: Iterable[Frame], threads: int) -> Iterator[tuple[Frame, Result]]:
         """Each shot with its result, in order. One thread does it all serially."""
         shots = self._read(iter(shots))
         if threads > 2 and not self.preprocessing.tile:
@@ -81,7 +81,7 @@ class Pipeline:
         yield
         self.seconds[stage] += time.perf_counter() - started  # type: ignore[assignment]
 
-    def _read(self, shots: Iterator[Shot]) -> Iterator[Shot]:
+    def _read(self, shots: Iterator[Frame]) -> Iterator[Frame]:
         while True:
             with self.timed("read"):
                 shot = next(shots, None)
@@ -89,7 +89,7 @@ class Pipeline:
                 return
             yield shot
 
-    def _pieces(self, shot: Shot) -> Iterator[_Piece]:
+    def _pieces(self, shot: Frame) -> Iterator[_Piece]:
         try:
             with self.timed("read"):
                 image, size = shot.load(self.preprocessing.needed)
@@ -129,7 +129,7 @@ class _Photo:
         else:
             self.parts[tile] = self.preprocessing.restore(found, tile.size)
 
-    def result(self, shot: Shot) -> Result:
+    def result(self, shot: Frame) -> Result:
         names, parts = self.model.class_names, list(self.parts.values())
         of: dict[str, Any] = {"size": self.size, "source": shot.name, "frame": shot.frame}
         if self.model.task == "semantic":

@@ -10,16 +10,16 @@ from typing import Any
 import torch
 
 from lightning_plants.core.errors import UserError, require
-from lightning_plants.core.hardware import chosen_device
 from lightning_plants.core.images import UnreadableImage
-from lightning_plants.core.threads import cores
+from lightning_plants.core.system.hardware import chosen_device
+from lightning_plants.core.system.threads import cores
 from lightning_plants.core.tiles import checked_side
 from lightning_plants.inference import video
-from lightning_plants.inference.exported import ExportedModel
+from lightning_plants.inference.frames import Frame
+from lightning_plants.inference.onnx.runtime import ExportedModel
 from lightning_plants.inference.pipeline import Pipeline
-from lightning_plants.inference.shots import Shot
 from lightning_plants.inference.sources import Camera, expand
-from lightning_plants.model_file import load_model, model_path
+from lightning_plants.models.file import load_model, model_path
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +91,7 @@ class Predictor:
         """
         require(threads is None or threads > 0, f"`threads` is {threads}. Give 1 or more.")
         pipeline = self.pipeline(threshold, batch_size, tile)
-        runs: Any = itertools.groupby(expand(images), lambda item: isinstance(item, Shot) or item)
+        runs: Any = itertools.groupby(expand(images), lambda item: isinstance(item, Frame) or item)
         for source, shots in runs:
             own, count = pipeline, threads or photo_threads()
             if source is not True:

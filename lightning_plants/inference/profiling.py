@@ -12,10 +12,10 @@ import psutil
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from lightning_plants.autoencoder import Autoencoder
-from lightning_plants.core.enhancers import ENHANCERS
 from lightning_plants.core.images import ImageSource
-from lightning_plants.models import Model
+from lightning_plants.core.ops.enhancers import ENHANCERS
+from lightning_plants.models.autoencoder import Autoencoder
+from lightning_plants.models.model import Model
 
 # ULS-FRCN's reference: its unchanged Faster R-CNN is reported at 0.5 FPS on a Jetson Nano. The MACs
 # are those of `lightning profile -c uls_frcn --model.backbone resnet50 --classes 5`.

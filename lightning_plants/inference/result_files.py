@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from lightning_plants.core.files import write_text
+from lightning_plants.core.system.files import write_text
 from lightning_plants.datamodules.formats import writing
 from lightning_plants.datamodules.formats.layout import fold
 from lightning_plants.inference.drawing import drawn, palette, picture_of
+from lightning_plants.inference.frames import Frame
 from lightning_plants.inference.result_tables import things_of
-from lightning_plants.inference.shots import Shot
 
 # What each task can write, beside its tables.
 FORMATS = {
@@ -32,7 +32,7 @@ class Stems:
     def __init__(self) -> None:
         self._taken: set[str] = set()
 
-    def __call__(self, shot: Shot) -> str:
+    def __call__(self, shot: Frame) -> str:
         stem = posixpath.splitext(shot.file_name)[0]
         if shot.frame is None:
             while fold(stem) in self._taken:  # a.jpg and a.png; or A.jpg, on most computers
@@ -59,7 +59,7 @@ class ImageFiles:
         (path := self.out / folder / name).parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    def __call__(self, shot: Shot, result: Any, stem: str) -> None:
+    def __call__(self, shot: Frame, result: Any, stem: str) -> None:
         if result.error:
             return
         photo = shot.image

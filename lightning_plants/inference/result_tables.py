@@ -7,15 +7,15 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from lightning_plants.core.files import atomic
-from lightning_plants.core.masks import mask_outlines, mask_patch, patch_runs
+from lightning_plants.core.ops.masks import mask_outlines, mask_patch, patch_runs
+from lightning_plants.core.system.files import atomic
 from lightning_plants.core.tables import open_csv
 from lightning_plants.datamodules.formats import writing
 from lightning_plants.datamodules.formats.records import Thing
+from lightning_plants.inference.frames import Capture, Frame
 from lightning_plants.inference.results import Prediction
-from lightning_plants.inference.shots import Capture, Shot
 
-Add = Callable[[Shot, Any], None]
+Add = Callable[[Frame, Any], None]
 
 COUNTS, OBJECTS, CLASSES, COCO = "counts.csv", "objects.csv", "classes.csv", "predictions.json"
 _RANKS = ("class", "score", "second", "second_score", "third", "third_score")
@@ -69,7 +69,7 @@ def tables(out: Path, task: str, class_names: Sequence[str], has_frames: bool) -
             extent = "x1", "y1", "x2", "y2", *["pixels"] * (task == "segment")
             by_object([(*lead, "class", "score", *extent)])
 
-        def add(shot: Shot, result: Any) -> None:
+        def add(shot: Frame, result: Any) -> None:
             start = (shot.name, shot.frame, shot.seconds)[:width]
             if result.error:
                 by_image(
@@ -102,7 +102,7 @@ def coco_file(out: Path, class_names: Sequence[str]) -> Iterator[Add]:
     ):
         images = objects = 0
 
-        def add(shot: Shot, result: Any) -> None:
+        def add(shot: Frame, result: Any) -> None:
             nonlocal images, objects
             if result.error:
                 return

@@ -9,7 +9,7 @@ import numpy as np
 
 from lightning_plants.core.errors import UserError
 from lightning_plants.core.images import Size, UnreadableImage
-from lightning_plants.core.masks import mask_patch
+from lightning_plants.core.ops.masks import mask_patch
 from lightning_plants.core.structures import Detections
 
 

@@ -16,7 +16,7 @@ from lightning_plants.core.errors import UserError, require
 from lightning_plants.core.images import SUFFIXES, UnreadableImage
 from lightning_plants.core.samples import describe_notes
 from lightning_plants.datamodules.folder import Folder, suffix
-from lightning_plants.inference.shots import Shot
+from lightning_plants.inference.frames import Frame
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Camera:
     name: str = "camera"
 
 
-Item = Shot | Video | Camera
+Item = Frame | Video | Camera
 
 
 def expand(given: Any) -> Iterator[Item]:
@@ -45,7 +45,7 @@ def expand(given: Any) -> Iterator[Item]:
     is_one = not isinstance(given, Iterable) or isinstance(given, str | bytes | np.ndarray)
     for place, one in enumerate([given] if is_one and not is_stack else given):
         if isinstance(one, Image.Image | np.ndarray | bytes):
-            yield Shot(str(place), one)
+            yield Frame(str(place), one)
         elif isinstance(one, str | os.PathLike):
             yield from _named(os.fspath(one))
         elif type(one) is int:
@@ -62,7 +62,7 @@ def listed(given: list[str]) -> list[Item]:
     items, homes = [], []
     for text in given:
         path, own = _absolute(text), list(_named(text))
-        if isinstance(own[0], Shot) and own[0].image == Path(text).expanduser():
+        if isinstance(own[0], Frame) and own[0].image == Path(text).expanduser():
             require(
                 os.path.lexists(path), f"{text} does not exist. Give photos, a folder or a video."
             )
@@ -84,8 +84,8 @@ def _absolute(text: str) -> Path:
     return Path(os.path.normpath(Path(text).expanduser().absolute()))
 
 
-def _file(path: Path) -> Shot | Video:
-    kind = Video if path.suffix.lower() in VIDEO_SUFFIXES else Shot
+def _file(path: Path) -> Frame | Video:
+    kind = Video if path.suffix.lower() in VIDEO_SUFFIXES else Frame
     return kind(str(path), path)
 
 
@@ -125,4 +125,4 @@ def _in_folder(root: Path) -> Iterator[Item]:
     for line in describe_notes(folder.notes, 3):
         log.warning("Note: %s", line)
     yield from (_file(root / name) for name in folder.images or videos)
-    yield from (Shot(str(root / name), UnreadableImage(why)) for name, why in lost.items())
+    yield from (Frame(str(root / name), UnreadableImage(why)) for name, why in lost.items())

@@ -14,7 +14,7 @@ from PIL import Image
 
 from lightning_plants.core.errors import UserError, first_line, require
 from lightning_plants.core.images import UnreadableImage
-from lightning_plants.inference.shots import Shot
+from lightning_plants.inference.frames import Frame
 from lightning_plants.inference.sources import Camera, Video
 
 REPAIR = (
@@ -42,7 +42,7 @@ def libraries() -> tuple[Any, Any]:
 
 def frames(
     source: Video | Camera, every: int = 1, most: int | None = None
-) -> Generator[Shot, None, None]:
+) -> Generator[Frame, None, None]:
     """Each `every`-th frame, upright. A source that breaks off ends with an unreadable one."""
     require(every > 0, f"`every` is {every}. Give 1 or more.")
     require(most is None or most > 0, f"`frames` is {most}. Give 1 or more.")
@@ -63,17 +63,17 @@ def _of_video(video: Video, every: int) -> Any:
                 seconds = reader.vcap.get(cv2.CAP_PROP_POS_MSEC) / 1000
                 if number % every == 0:
                     rgb = mmcv.bgr2rgb(reader.vcap.retrieve()[1])
-                    yield Shot(video.name, rgb, number, round(seconds, 3), rate=rate / every)
+                    yield Frame(video.name, rgb, number, round(seconds, 3), rate=rate / every)
                 number += 1
         finally:
             reader.vcap.release()
     if reader is None or not number:
         cause = "it is damaged, or not a video" if reader is not None else "it does not exist"
-        yield Shot(video.name, UnreadableImage(f"{video.path}: cannot be read ({cause})."))
+        yield Frame(video.name, UnreadableImage(f"{video.path}: cannot be read ({cause})."))
     # Some containers only estimate the count, from the length of their longest track.
     elif max(number, seconds * rate) < 0.97 * reader.frame_cnt - 3:
         cause = f"{video.path}: breaks off after {number} of its {reader.frame_cnt} frames."
-        yield Shot(video.name, UnreadableImage(f"{cause} Copy it again."), number)
+        yield Frame(video.name, UnreadableImage(f"{cause} Copy it again."), number)
 
 
 def _of_camera(camera: Camera, every: int) -> Any:
@@ -87,12 +87,12 @@ def _of_camera(camera: Camera, every: int) -> Any:
             if not works:
                 cause = "has stopped sending" if number else "cannot be opened"
                 error = UnreadableImage(f"The camera {cause}. Check its number or address.")
-                yield Shot(camera.name, error, number)
+                yield Frame(camera.name, error, number)
                 return
             if number % every == 0:
                 now = datetime.now().astimezone().isoformat(timespec="milliseconds")
                 seconds = round(time.monotonic() - started, 3)
-                yield Shot(camera.name, mmcv.bgr2rgb(bgr), number, seconds, now, rate / every)
+                yield Frame(camera.name, mmcv.bgr2rgb(bgr), number, seconds, now, rate / every)
     finally:
         capture.release()
 

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from lightning_plants.core.samples import EXCLUDED, SPLITS, Dataset, Sample
-from lightning_plants.datamodules.facts import ImageFacts
+from lightning_plants.datamodules.splits.thumbnails import ThumbnailIndex
 
 _PERCENTILES = {"min": 0, "5%": 5, "median": 50, "95%": 95, "max": 100}
 
@@ -64,7 +64,7 @@ def straddling_groups(dataset: Dataset) -> dict[str, dict[str, int]]:
     return {name: dict(splits) for name, splits in groups.items() if len(splits) > 1}
 
 
-def audit_json(dataset: Dataset, facts: ImageFacts) -> dict[str, Any]:
+def audit_json(dataset: Dataset, facts: ThumbnailIndex) -> dict[str, Any]:
     names = dataset.class_names
 
     def image(sample: Sample) -> dict[str, Any]:

@@ -11,10 +11,10 @@ from PIL import Image
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import EXCLUDED, IGNORE, describe_notes, evenly, not_excluded
 from lightning_plants.core.structures import Targets
-from lightning_plants.datamodules.facts import ImageFacts
-from lightning_plants.datamodules.loader import BatchLoader
-from lightning_plants.datamodules.pixels import Pixels
-from lightning_plants.datamodules.tiling import tiled
+from lightning_plants.datamodules.loading.loader import BatchLoader
+from lightning_plants.datamodules.loading.pixels import Pixels
+from lightning_plants.datamodules.loading.tiling import tiled
+from lightning_plants.datamodules.splits.thumbnails import ThumbnailIndex
 from lightning_plants.inference.drawing import colour_of, draw_boxes, tinted
 from lightning_plants.reports import audit, plots
 from lightning_plants.reports.blocks import Block, Gallery, Item, Plot, Table, Text
@@ -49,7 +49,7 @@ def sizes(subject: Subject) -> Iterator[Block]:
     reach = 0, 1.15 * points.max()
     shapes.set(title="Image sizes", xlabel="width, px", ylabel="height, px", xlim=reach, ylim=reach)
 
-    colours = list(filter(None, map(ImageFacts(subject.dataset.root).mean_rgb, samples)))
+    colours = list(filter(None, map(ThumbnailIndex(subject.dataset.root).mean_rgb, samples)))
     greys.hist(np.reshape(colours, (-1, 3)) @ (0.299, 0.587, 0.114), 51, range=(0, 255))
     greys.set(title="Grey levels", xlabel="an image's mean", ylabel="images")
     for axes in rest:

@@ -8,11 +8,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from lightning_plants.autoencoder import Autoencoder
 from lightning_plants.core.tiles import tiles_of
 from lightning_plants.inference import activations
 from lightning_plants.inference.drawing import drawn, heat_colours, heat_over, picture_of
-from lightning_plants.inference.shots import Shot
+from lightning_plants.inference.frames import Frame
+from lightning_plants.models.autoencoder import Autoencoder
 from lightning_plants.reports.blocks import Block, Gallery, Item
 
 _SIDE, _CELL, _CHANNELS, _HEADS = 800, 256, 5, 6
@@ -23,7 +23,7 @@ def _scaled(values: Tensor) -> np.ndarray:
     return ((values - low) / (high - low + 1e-12)).cpu().numpy()
 
 
-def explanation(predictor: Any, shot: Shot, stem: str, label: int | None) -> Iterator[Block]:
+def explanation(predictor: Any, shot: Frame, stem: str, label: int | None) -> Iterator[Block]:
     """Every panel that the model's parts allow. `stem` starts their files' names."""
     model, own = predictor.model, predictor.model.preprocessing
     image, size = shot.load(own.needed)

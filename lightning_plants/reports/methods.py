@@ -6,9 +6,9 @@ from importlib.metadata import version
 from typing import Any
 
 from lightning_plants import __version__
-from lightning_plants.core.errors import some
-from lightning_plants.core.hardware import describe_device, device_of
+from lightning_plants.core.errors import comma_list
 from lightning_plants.core.samples import SPLITS, evenly
+from lightning_plants.core.system.hardware import describe_device, device_of
 from lightning_plants.inference.profiling import profile
 from lightning_plants.reports.blocks import Block, Table, Text
 from lightning_plants.reports.subject import SPLIT_NAMES, Subject
@@ -47,7 +47,9 @@ def _data(subject: Subject) -> str:
     dataset, names = subject.dataset, subject.model.class_names
     counts = [f"{len(own):,} {SPLIT_NAMES[s]}" for s in SPLITS if (own := dataset.subset(s))]
     source = "a synthetic sample" if subject.is_synthetic else f"the folder {dataset.root.name}"
-    classes = f", of {len(names):,} class{'es' * (len(names) > 1)} ({some(names, 8)})" * bool(names)
+    classes = f", of {len(names):,} class{'es' * (len(names) > 1)} ({comma_list(names, 8)})" * bool(
+        names
+    )
     text = f"The data were {_listed(counts)} images from {source}{classes}."
     if subject.training:
         text += f" {dataset.split_method}"
@@ -87,7 +89,7 @@ def _recipe(subject: Subject) -> str:
         f"It was trained for {epochs} epoch{'s' * (epochs != 1)} on {training.hardware} by "
         f"{_OPTIMIZERS[model['optimizer']]}, with {_listed(recipe)}.",
         "The backbone was frozen." * (frozen == 1),
-        f"Augmentation: {', '.join(training.augment.chances).replace('_', ' ') or 'none'}.",
+        f"Augmentation: {', '.join(training.augment.probs).replace('_', ' ') or 'none'}.",
         *(f"{remark}." for remark in training.remarks),
         f"The {kept} scored best on validation, and {'were' if chosen else 'was'} kept.",
         "config.yaml holds every setting.",

@@ -11,7 +11,7 @@ import jinja2
 from PIL import Image
 
 from lightning_plants.core.errors import first_line
-from lightning_plants.core.files import write_bytes, write_text
+from lightning_plants.core.system.files import write_bytes, write_text
 from lightning_plants.core.tables import shown, write_csv
 from lightning_plants.reports.blocks import Block, Gallery, Plot, Sections, Table, Text
 from lightning_plants.reports.plots import style

@@ -4,19 +4,19 @@ from typing import Any
 
 from PIL import Image
 
-from lightning_plants.core.hardware import device_of
 from lightning_plants.core.images import load_image
 from lightning_plants.core.samples import IGNORE, Sample
+from lightning_plants.core.system.hardware import device_of
 from lightning_plants.datamodules.shapes import instance_map, semantic_map
 from lightning_plants.inference.drawing import colour_of, draw_boxes, picture_of, tinted
+from lightning_plants.inference.frames import Frame
 from lightning_plants.inference.predictor import Predictor
-from lightning_plants.inference.shots import Shot
 
 SIDE = 560
 
 
 def photo(sample: Sample, side: int = SIDE) -> Image.Image:
-    return picture_of(Shot(sample.name, sample.source()), side)
+    return picture_of(Frame(sample.name, sample.source()), side)
 
 
 def with_truth(sample: Sample, picture: Image.Image, task: str) -> Image.Image:

@@ -12,25 +12,26 @@ from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.strategies import ModelParallelStrategy
 from torch import Tensor, nn
 
-from lightning_plants.core.distributed import gathered, own_rank
 from lightning_plants.core.errors import require, unknown_name
-from lightning_plants.core.folding import fold_fixed_norms
-from lightning_plants.core.hardware import training_layout
 from lightning_plants.core.losses import LossTerms, divided
 from lightning_plants.core.registry import BACKBONES
 from lightning_plants.core.structures import Batch, Targets
+from lightning_plants.core.system.distributed import gathered, own_rank
+from lightning_plants.core.system.hardware import training_layout
+from lightning_plants.datamodules.loading.tiling import tiled
 from lightning_plants.datamodules.module import PlantData
-from lightning_plants.datamodules.tiling import tiled
 from lightning_plants.evaluation.scorer import LossMeter, Scorer
 from lightning_plants.evaluation.scores import ERRORS
 from lightning_plants.evaluation.scoring import SCORERS
-from lightning_plants.model_file import SavedModel
-from lightning_plants.models import Architecture, Model, task_of
-from lightning_plants.training import blocks
-from lightning_plants.training.averaging import ShardedAverage, WeightAverage
-from lightning_plants.training.capture import CapturedLoss, own_gradients
-from lightning_plants.training.depthwise import speed_up_depthwise
+from lightning_plants.models.file import ModelFile
+from lightning_plants.models.folding import fold_fixed_norms
+from lightning_plants.models.model import Architecture, Model, task_of
+from lightning_plants.models.transfer import carry_weights, with_backbone_of
+from lightning_plants.training.callbacks.averaging import ShardedAverage, WeightAverage
 from lightning_plants.training.earlier_run import mark_seen_images
+from lightning_plants.training.fast_path import blocks
+from lightning_plants.training.fast_path.capture import CapturedLoss, own_gradients
+from lightning_plants.training.fast_path.depthwise import speed_up_depthwise
 from lightning_plants.training.memory import check_batch_fits
 from lightning_plants.training.optimizer import (
     OptimizerName,
@@ -41,7 +42,6 @@ from lightning_plants.training.optimizer import (
 )
 from lightning_plants.training.position import position_of
 from lightning_plants.training.schedule import Schedule, ScheduleName
-from lightning_plants.transfer import carry_weights, with_backbone_of
 
 
 class Task(LightningModule):
@@ -128,7 +128,7 @@ class Task(LightningModule):
         self.length, self.score_training = length, score_training
         options = backbone_options or {}, neck_options or {}, head_options or {}
         self.architecture = Architecture(backbone or "", head or self.default_head, neck, *options)
-        self.earlier = None if weights is None else SavedModel.read(weights)
+        self.earlier = None if weights is None else ModelFile.read(weights)
         if self.earlier:
             self.architecture = with_backbone_of(self.earlier, self.architecture)
         self.kind = self._kind_of(self.architecture.head)
@@ -184,7 +184,7 @@ class Task(LightningModule):
         """Make the model for this data. What can be refused quickly is, before any decoding."""
         device, self._sharded = trainer.strategy.root_device, _is_fsdp(trainer)
         data.set_task(self.kind)
-        reading = data.reading
+        reading = data.reader
         names = reading.dataset.class_names
         model = self.model_class(self.architecture, names, data.preprocessing, self.pretrained)
         is_fixed = getattr(model.encoder.backbone, "fixed_size", False)

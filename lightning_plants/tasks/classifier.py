@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_plants.core.distributed import gathered
-from lightning_plants.core.errors import require, some
+from lightning_plants.core.errors import comma_list, require
 from lightning_plants.core.structures import Batch
+from lightning_plants.core.system.distributed import gathered
 from lightning_plants.datamodules.augment.pipeline import Augment
-from lightning_plants.datamodules.feature_loader import FeatureLoader, Views
+from lightning_plants.datamodules.loading.feature_loader import FeatureLoader, Views
+from lightning_plants.datamodules.loading.order import balancing_weights
 from lightning_plants.datamodules.module import PlantData
-from lightning_plants.datamodules.order import balancing_weights
 from lightning_plants.evaluation.scoring import score_model
-from lightning_plants.models import Model
+from lightning_plants.models.model import Model
 from lightning_plants.tasks.base import Task
 from lightning_plants.training.optimizer import freeze_first
 from lightning_plants.training.probe import TWO_WAY, FeatureStore, head_only, solve_head
@@ -61,7 +61,8 @@ class Classifier(Task):
         missing = [dataset.class_names[label] for label in sorted(held_out - trained)]  # type: ignore[index, type-var]
         require(
             not missing,
-            f"These classes have validation or test images but none to train on: {some(missing)}. "
+            f"These classes have validation or test images but none to train on: "
+            f"{comma_list(missing)}. "
             "Move some into training, or mend their names; `lightning audit` shows the counts.",
         )
         require(
@@ -80,13 +81,13 @@ class Classifier(Task):
         """Here, and not in `build`, so that the ranks can share the work."""
         data, head, device = self.data, self.model.head, self.trainer.strategy.root_device
         self.average.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        train, chances = data.dataset.subset("train"), data.augment.chances
+        train, probs = data.dataset.subset("train"), data.augment.probs
         solves = self.probe_first is not None
-        once = chances.keys() <= set(TWO_WAY) and self.frozen_share == 1 and not self._sharded
+        once = probs.keys() <= set(TWO_WAY) and self.frozen_share == 1 and not self._sharded
         with self.trainer.precision_plugin.forward_context():
             store = FeatureStore(self.average, data, device)
             step = 1 if once or solves else max(1, len(train) // _STATISTICS_IMAGES)
-            views = {"train": store.views(train[::step], chances if once else {})}
+            views = {"train": store.views(train[::step], probs if once else {})}
             if once or solves:
                 views["val"] = store.views(data.dataset.subset("val"), {})
         if hasattr(head, "fit_to_features"):
@@ -97,7 +98,7 @@ class Classifier(Task):
         if once:
             freeze_first(self.model.encoder.backbone, 1)
             data.features, self._on_features = views, True
-            if len(views["train"].chances) == 1:
+            if len(views["train"].probs) == 1:
                 data.augment = Augment(())  # as the report should say
 
     def _solve(self, views: dict[str, Views]) -> bool:

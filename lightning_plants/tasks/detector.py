@@ -4,7 +4,7 @@ import numpy as np
 
 from lightning_plants.core.errors import require
 from lightning_plants.datamodules.module import PlantData
-from lightning_plants.models import Model
+from lightning_plants.models.model import Model
 from lightning_plants.tasks.base import Task
 
 

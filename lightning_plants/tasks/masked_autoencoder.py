@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from lightning_plants.autoencoder import Autoencoder
 from lightning_plants.core.errors import require
+from lightning_plants.models.autoencoder import Autoencoder
 from lightning_plants.tasks.base import Task
 
 

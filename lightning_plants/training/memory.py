@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-from lightning_plants.autoencoder import Autoencoder
 from lightning_plants.core.errors import UserError
-from lightning_plants.core.hardware import free_memory
-from lightning_plants.models import Model
+from lightning_plants.core.system.hardware import free_memory
+from lightning_plants.models.autoencoder import Autoencoder
+from lightning_plants.models.model import Model
 
 _PROBE_SIDE = 256
 _WEIGHT_COPIES = 5  # gradients, two moments, the average and the best so far

@@ -7,7 +7,7 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
-from lightning_plants.core.files import atomic
+from lightning_plants.core.system.files import atomic
 
 _SECONDS = 30.0
 

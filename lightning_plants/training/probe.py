@@ -12,16 +12,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lightning_plants.core.distributed import gathered, own_rank
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Features
-from lightning_plants.core.threads import with_progress
+from lightning_plants.core.system.distributed import gathered, own_rank
+from lightning_plants.core.system.threads import with_progress
 from lightning_plants.datamodules.augment.pipeline import Augment
-from lightning_plants.datamodules.feature_loader import Views
-from lightning_plants.datamodules.loader import BatchLoader
-from lightning_plants.datamodules.memo import Memo
+from lightning_plants.datamodules.disk_cache import DiskCache
+from lightning_plants.datamodules.loading.feature_loader import Views
+from lightning_plants.datamodules.loading.loader import BatchLoader
 from lightning_plants.datamodules.module import PlantData
-from lightning_plants.models import Model
+from lightning_plants.models.model import Model
 
 TWO_WAY = ("flip", "grayscale")  # the augmentations that either happen or do not
 _PENALTY = 1.5  # on the squared weights, against the summed loss; chosen on five sets
@@ -50,18 +50,16 @@ class FeatureStore:
         # What it makes of one picture tells apart its weights, its code and the precision.
         identity = zlib.crc32(self._encode(pattern).tobytes())
         name = "features", data.dataset.root, model.architecture, model.preprocessing, identity
-        self._memo = Memo(name)
+        self._memo = DiskCache(name)
         self._known: dict[tuple[Any, ...], np.ndarray] = self._memo.recall() or {}
 
-    def views(self, samples: Sequence[Sample], chances: Mapping[str, float]) -> Views:
+    def views(self, samples: Sequence[Sample], probs: Mapping[str, float]) -> Views:
         """For each combination of the `TWO_WAY` augmentations in `chances`."""
         ways = [
-            tuple(itertools.compress(chances, applies))
-            for applies in itertools.product((False, True), repeat=len(chances))
+            tuple(itertools.compress(probs, applies))
+            for applies in itertools.product((False, True), repeat=len(probs))
         ]
-        odds = [
-            math.prod(p if name in way else 1 - p for name, p in chances.items()) for way in ways
-        ]
+        odds = [math.prod(p if name in way else 1 - p for name, p in probs.items()) for way in ways]
         return Views(torch.stack([self._pooled(samples, way) for way in ways]), odds)
 
     def _pooled(self, samples: Sequence[Sample], way: tuple[str, ...]) -> Tensor:

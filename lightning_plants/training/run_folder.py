@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock, Timeout
 
 from lightning_plants.core.errors import UserError
-from lightning_plants.core.files import MODEL_FILE, RESULTS_MARK, write_text
+from lightning_plants.core.system.files import MODEL_FILE, RESULTS_MARK, write_text
 
 if TYPE_CHECKING:
     from lightning_plants.core.samples import Sample

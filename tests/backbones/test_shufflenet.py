@@ -5,7 +5,7 @@ from torchvision.models import shufflenet_v2_x1_0
 
 import lightning_plants as lp
 from helpers import count, small_model
-from lightning_plants.models import Architecture
+from lightning_plants.models.model import Architecture
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import torch
 from safetensors.torch import save_file
 
 import lightning_plants as lp
-from lightning_plants.core.positions import sincos_positions
+from lightning_plants.core.ops.positions import sincos_positions
 
 
 def reference(source):

@@ -10,7 +10,7 @@ from helpers import class_folders, noise, write
 from lightning_plants.backbones.vit import VisionTransformer
 from lightning_plants.cli.main import main
 from lightning_plants.datamodules.synthetic.sample import sample_folder
-from lightning_plants.model_file import SavedModel
+from lightning_plants.models.file import ModelFile
 
 TINY = "--data.sample_scenes=48", "--trainer.max_epochs=2"
 
@@ -24,7 +24,7 @@ def metrics(run):
 
 
 def backbone_of(run):
-    tensors = SavedModel.read(run).tensors()
+    tensors = ModelFile.read(run).tensors()
     return {name: tensor for name, tensor in tensors.items() if "backbone" in name}
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from helpers import QUICK, class_folders, table, write
 from lightning_plants.cli.main import main
-from lightning_plants.cli.sweep_plan import read_sweep
 from lightning_plants.configs import shipped
+from lightning_plants.runs.sweep_plan import read_sweep
 
 SMALL = "--data.root=data", "--data.image_size=32", "--trainer.max_epochs=1"
 
@@ -21,7 +21,7 @@ def started(monkeypatch):
         runs.append(Path(arguments[-2]).name)
         return main(arguments)
 
-    monkeypatch.setattr("lightning_plants.cli.series.call", call)
+    monkeypatch.setattr("lightning_plants.runs.series.call", call)
     return runs
 
 

@@ -27,7 +27,7 @@ def folds_run(monkeypatch):
                 return -9
             return main(command)
 
-    monkeypatch.setattr("lightning_plants.cli.series.call", folds := Folds())
+    monkeypatch.setattr("lightning_plants.runs.series.call", folds := Folds())
     return folds
 
 

@@ -7,11 +7,11 @@ import torch
 
 import lightning_plants as lp
 from helpers import narrow_model, table, write
+from lightning_plants.cascade.stages import deficit_ratios
 from lightning_plants.datamodules.shapes import draw_shape
 from lightning_plants.datamodules.synthetic.sample import sample_folder
 from lightning_plants.datamodules.synthetic.walls import draw_wall
 from lightning_plants.inference import video
-from lightning_plants.inference.cascade import deficit_ratios
 
 
 def stage(head, names, says=None):

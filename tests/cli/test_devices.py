@@ -12,7 +12,7 @@ import torch
 
 import lightning_plants as lp
 from helpers import QUICK, free_port
-from lightning_plants.cli.devices import is_first_rank, launched_job
+from lightning_plants.runs.training.devices import is_first_rank, launched_job
 
 PROGRAM = [sys.executable, "-m", "lightning_plants"]
 MAE = ["fit", "-c", "mae_pretrain", "--data.sample_scenes=33", "--trainer.accelerator=cpu"]

@@ -5,7 +5,7 @@ import torch
 
 from helpers import small_model
 from lightning_plants.inference import profiling
-from lightning_plants.models import Architecture
+from lightning_plants.models.model import Architecture
 
 
 @pytest.fixture(autouse=True)

@@ -161,7 +161,7 @@ def test_a_full_or_read_only_disk_keeps_the_last_checkpoint(
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
 def test_torchs_own_failed_write_names_the_full_disk(monkeypatch):
-    from lightning_plants.training.checkpoints import AtomicCheckpointIO
+    from lightning_plants.training.callbacks.checkpoints import AtomicCheckpointIO
 
     monkeypatch.setattr(Path, "open", lambda *_: open("/dev/full", "wb", buffering=0))  # noqa: PTH123, SIM115
     with pytest.raises(lp.UserError, match="No space left"):

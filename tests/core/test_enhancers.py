@@ -5,7 +5,7 @@ from scipy import ndimage
 
 import lightning_plants as lp
 from helpers import QUICK, noise
-from lightning_plants.core.enhancers import ENHANCERS
+from lightning_plants.core.ops.enhancers import ENHANCERS
 from lightning_plants.core.preprocessing import Preprocessing
 
 

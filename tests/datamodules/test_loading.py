@@ -11,9 +11,10 @@ from PIL import Image
 import lightning_plants as lp
 from helpers import noise, write, yolo_folder
 from lightning_plants.core.samples import IGNORE
-from lightning_plants.datamodules import cache, facts
 from lightning_plants.datamodules.augment.pipeline import NAMES
-from lightning_plants.datamodules.memo import Memo, store_folder
+from lightning_plants.datamodules.disk_cache import DiskCache, store_folder
+from lightning_plants.datamodules.loading import cache
+from lightning_plants.datamodules.splits import thumbnails as facts
 
 
 @pytest.fixture(autouse=True)
@@ -147,7 +148,10 @@ def test_a_memo_never_runs_code(tmp_path):
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)
 
-    Memo("a").keep(Planted())
-    assert Memo("a").recall() is None and not (tmp_path / "ran").exists()
-    Memo("a").keep(pickle.loads(pickle.dumps([np.arange(3)])))
-    assert Memo("a").recall()[0].tolist() == [0, 1, 2] and Memo("a", "changed").recall() is None
+    DiskCache("a").keep(Planted())
+    assert DiskCache("a").recall() is None and not (tmp_path / "ran").exists()
+    DiskCache("a").keep(pickle.loads(pickle.dumps([np.arange(3)])))
+    assert (
+        DiskCache("a").recall()[0].tolist() == [0, 1, 2]
+        and DiskCache("a", "changed").recall() is None
+    )

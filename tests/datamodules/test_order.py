@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lightning_plants.core.distributed import ALONE, Rank
 from lightning_plants.core.samples import Sample
-from lightning_plants.datamodules.order import balancing_weights, in_order, shuffled
+from lightning_plants.core.system.distributed import ALONE, Rank
+from lightning_plants.datamodules.loading.order import balancing_weights, in_order, shuffled
 
 
 @pytest.mark.parametrize("seed", range(30))

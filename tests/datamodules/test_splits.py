@@ -8,8 +8,8 @@ from PIL import Image, ImageEnhance
 from helpers import noise, said, splits, write
 from lightning_plants import UserError, read_dataset
 from lightning_plants.core.samples import Sample
-from lightning_plants.datamodules.name_groups import tiles
-from lightning_plants.datamodules.splitting import divide
+from lightning_plants.datamodules.splits.name_groups import tiles
+from lightning_plants.datamodules.splits.splitting import divide
 
 
 def sample(name, size=(64, 64), label=None, group=None):

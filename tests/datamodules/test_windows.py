@@ -7,9 +7,9 @@ from PIL import Image
 
 import lightning_plants as lp
 from helpers import narrow_model, write
-from lightning_plants.core.folding import fold_fixed_norms
 from lightning_plants.core.samples import Sample
-from lightning_plants.datamodules.windows import chosen_image_size, chosen_window
+from lightning_plants.datamodules.loading.windows import chosen_image_size, chosen_window
+from lightning_plants.models.folding import fold_fixed_norms
 
 
 @pytest.mark.parametrize(

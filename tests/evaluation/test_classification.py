@@ -9,12 +9,12 @@ from lightning_plants.evaluation.classification import score_classes
 def test_scores_equal_scikit_learns(seed):
     rng, names = np.random.default_rng(seed), list("abcdefgh")
     truth = rng.choice(7, 60, p=np.arange(1, 8) / 28)  # never h, and perhaps never a
-    chances = rng.random((60, 8)) + 0.4 * np.eye(8)[truth]
-    ranked, present = np.argsort(-chances)[:, :5], np.unique(truth)
+    probs = rng.random((60, 8)) + 0.4 * np.eye(8)[truth]
+    ranked, present = np.argsort(-probs)[:, :5], np.unique(truth)
     scores = score_classes(truth, ranked, names)
 
     tops = {
-        f"acc{k}": metrics.top_k_accuracy_score(truth, chances, k=k, labels=range(8))
+        f"acc{k}": metrics.top_k_accuracy_score(truth, probs, k=k, labels=range(8))
         for k in (1, 3, 5)
     }
     by_class = metrics.precision_recall_fscore_support(

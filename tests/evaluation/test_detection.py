@@ -11,9 +11,9 @@ from lightning_plants.core.structures import Detections
 from lightning_plants.evaluation.coco import evaluated
 from lightning_plants.evaluation.counting import Counts, fit_threshold
 from lightning_plants.evaluation.detection import Curves, score_detections
-from lightning_plants.evaluation.evidence import Evidence
 from lightning_plants.evaluation.matches import Matches
 from lightning_plants.evaluation.mistakes import outcomes
+from lightning_plants.evaluation.stats import PerImageStats
 
 NAMES = ["a", "b", "c", "never seen"]
 
@@ -111,9 +111,9 @@ def test_leaving_out_images_equals_scoring_without_them(tmp_path):
     samples[2].crowds = np.array([[0, 0, 1500, 1500, 1]], np.float32)
     matches = Matches.of(samples, found, NAMES)
     parts = {"tallies": matches.tallies(samples, 0.5), "ranked": {"": matches.ranked()}}
-    Evidence.of(samples, NAMES, values={}, **parts).save(tmp_path / "evidence")
+    PerImageStats.of(samples, NAMES, values={}, **parts).save(tmp_path / "evidence")
 
-    values = Evidence.load(tmp_path / "evidence").replicates(np.array([0, 1, 1, 2, 3, -1]), 4)
+    values = PerImageStats.load(tmp_path / "evidence").replicates(np.array([0, 1, 1, 2, 3, -1]), 4)
     assert {name: own[0] for name, own in values.items()} == pytest.approx(
         score_detections(samples[:5], found[:5], NAMES).overall, abs=1e-6
     )

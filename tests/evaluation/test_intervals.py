@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from lightning_plants.evaluation.evidence import Evidence
 from lightning_plants.evaluation.intervals import differences, intervals
 from lightning_plants.evaluation.matches import Matches
 from lightning_plants.evaluation.scores import tallies
+from lightning_plants.evaluation.stats import PerImageStats
 
 TRIALS = 1000
 
@@ -32,7 +32,7 @@ def model(rng, group, ease, objects, skill=0.0):
     scores = expit(np.r_[rng.normal(1 + ease[seen] / 2), rng.normal(-1, 1, len(false))])
     hits = np.r_[(1 << ((iou - 0.45) // 0.05).clip(0).astype(int)) - 1, 0 * false]
     counted = np.bincount(found[scores > 0.5], minlength=len(group))
-    return Evidence(
+    return PerImageStats(
         list(map(str, images)),
         list(map(str, group)),
         1,
@@ -71,7 +71,7 @@ def test_too_few_groups_give_none_and_a_perfect_score_is_not_certain():
     def perfect(groups):
         keys = list(map(str, range(5 * groups)))
         values = {"acc1": np.ones(len(keys)), "count_mae": np.zeros(len(keys))}
-        return Evidence(keys, keys[:groups] * 5, 0, values)
+        return PerImageStats(keys, keys[:groups] * 5, 0, values)
 
     assert intervals([perfect(7)]) == {}
     assert not differences([perfect(7)], [perfect(7)])["acc1"].interval

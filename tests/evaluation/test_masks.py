@@ -7,7 +7,7 @@ from sklearn import metrics
 from torch.nn import functional as F
 
 from helpers import random_boxes
-from lightning_plants.core.masks import mask_patch, patch_runs
+from lightning_plants.core.ops.masks import mask_patch, patch_runs
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Detections

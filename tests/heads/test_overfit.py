@@ -8,8 +8,8 @@ import torch
 
 from helpers import narrow_model, write
 from lightning_plants.core.samples import Sample
-from lightning_plants.datamodules.loader import BatchLoader
-from lightning_plants.datamodules.pixels import Pixels
+from lightning_plants.datamodules.loading.loader import BatchLoader
+from lightning_plants.datamodules.loading.pixels import Pixels
 from lightning_plants.datamodules.shapes import encode_runs
 from lightning_plants.datamodules.synthetic.scenes import draw_scene
 from lightning_plants.evaluation.scoring import score_model

@@ -19,13 +19,13 @@ def test_the_losses_equal_their_definitions_on_the_labelled_pixels(classes):
     logits, known = head.decoder(features.maps), truth != 255
     if classes == 2:
         pixels = F.binary_cross_entropy_with_logits(logits[:, 0][known], truth[known].float())
-        chances = torch.cat([1 - logits.sigmoid(), logits.sigmoid()], 1)
+        probs = torch.cat([1 - logits.sigmoid(), logits.sigmoid()], 1)
     else:
-        pixels, chances = F.cross_entropy(logits, truth.long(), ignore_index=255), logits.softmax(1)
+        pixels, probs = F.cross_entropy(logits, truth.long(), ignore_index=255), logits.softmax(1)
     dices = []
     for image in range(2):
         for label in truth[image][known[image]].unique().tolist():
-            said, true = chances[image, label][known[image]], truth[image][known[image]] == label
+            said, true = probs[image, label][known[image]], truth[image][known[image]] == label
             dices.append(1 - 2 * said[true].sum() / (said.sum() + true.sum()))
     expected = {"pixels": pixels, "dice": 0.5 * torch.stack(dices).mean()}
     torch.testing.assert_close(divided(head.loss(features, targets)), expected)

@@ -12,7 +12,7 @@ from lightning_plants.core.losses import divided
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Targets
-from lightning_plants.datamodules.loader import pad_targets
+from lightning_plants.datamodules.loading.loader import pad_targets
 from lightning_plants.datamodules.synthetic.scenes import draw_scene
 from lightning_plants.evaluation.detection import score_detections
 from lightning_plants.heads.anchors import assign, kmeans_anchors

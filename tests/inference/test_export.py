@@ -12,8 +12,8 @@ import lightning_plants as lp
 from helpers import REPO, blocks, narrow_model, python, save_turned, write
 from lightning_plants.cli.main import main
 from lightning_plants.datamodules.synthetic.scenes import draw_scene
-from lightning_plants.inference import export
 from lightning_plants.inference.agreement import difference
+from lightning_plants.inference.onnx import export
 
 PHOTOS = [draw_scene(seed).image.resize((150, 110)) for seed in range(5)]
 

@@ -1,8 +1,8 @@
 from datetime import datetime, timedelta
 
+from lightning_plants.cascade.stages import Finding
+from lightning_plants.cascade.watch import Clock, Schedule, watch
 from lightning_plants.core.images import UnreadableImage
-from lightning_plants.inference.cascade import Finding
-from lightning_plants.inference.watch import Clock, Schedule, watch
 
 
 def shots(start, statuses, schedule, rounds):

@@ -8,10 +8,10 @@ from torch import nn
 
 import lightning_plants as lp
 from helpers import narrow_model, noise, small_model, write
-from lightning_plants.autoencoder import Autoencoder
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.inference import activations
-from lightning_plants.models import Architecture
+from lightning_plants.models.autoencoder import Autoencoder
+from lightning_plants.models.model import Architecture
 
 
 @lp.register_backbone("colours")

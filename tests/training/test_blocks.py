@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from helpers import random_targets, small_model
-from lightning_plants.models import Architecture
-from lightning_plants.training import blocks
+from lightning_plants.models.model import Architecture
+from lightning_plants.training.fast_path import blocks
 from lightning_plants.training.memory import _saved_bytes
 
 

@@ -6,8 +6,8 @@ import torch
 from helpers import SMALL, needs_gpu, random_targets, small_model
 from lightning_plants.core.losses import divided
 from lightning_plants.core.structures import Targets
-from lightning_plants.models import Architecture
-from lightning_plants.training.capture import CapturedLoss, own_gradients
+from lightning_plants.models.model import Architecture
+from lightning_plants.training.fast_path.capture import CapturedLoss, own_gradients
 
 CLASSIFIER = Architecture("timm/resnet10t", "linear")
 GFL = Architecture("shufflenet_v2", "gfl", head_options={"assigner": "aligned"})

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from lightning_plants.training.depthwise import speed_up_depthwise
+from lightning_plants.training.fast_path.depthwise import speed_up_depthwise
 
 
 @pytest.mark.parametrize(

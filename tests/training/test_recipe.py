@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from helpers import small_model
-from lightning_plants.core.hardware import has_bf16
-from lightning_plants.training.averaging import WeightAverage
-from lightning_plants.training.checkpoints import AtomicCheckpointIO
+from lightning_plants.core.system.hardware import has_bf16
+from lightning_plants.training.callbacks.averaging import WeightAverage
+from lightning_plants.training.callbacks.checkpoints import AtomicCheckpointIO
 from lightning_plants.training.optimizer import backbone_scales, make_optimizer
 from lightning_plants.training.schedule import Schedule
 

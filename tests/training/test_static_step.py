@@ -14,8 +14,8 @@ from helpers import SMALL, full_targets
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.structures import Batch
 from lightning_plants.datamodules.augment.pipeline import NAMES, Augment
-from lightning_plants.models import Architecture
-from lightning_plants.training.averaging import WeightAverage
+from lightning_plants.models.model import Architecture
+from lightning_plants.training.callbacks.averaging import WeightAverage
 
 
 class Kernels(TorchDispatchMode):

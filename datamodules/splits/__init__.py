@@ -1,0 +1,1 @@
+"""Groups of related images, and the splits and folds that keep them together."""

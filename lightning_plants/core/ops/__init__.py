@@ -1,0 +1,1 @@
+"""Tensor operations and layers that several parts share."""

@@ -1,0 +1,1 @@
+"""The machine: its files, threads, devices and processes."""

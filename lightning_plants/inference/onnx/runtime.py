@@ -1,0 +1,72 @@
+"""An exported .onnx file, standing in for the model that it was made from."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lightning_plants.core.errors import UserError, first_line
+from lightning_plants.core.preprocessing import Preprocessing
+from lightning_plants.core.structures import Targets, by_image
+from lightning_plants.models.file import ModelFile
+
+
+def export_library(name: str) -> Any:
+    try:
+        return import_module(name)
+    except ImportError as error:
+        raise UserError(
+            f"ONNX files need {name}. Install the export extra, or: "
+            "pip install onnx onnxscript onnxruntime"
+        ) from error
+
+
+@dataclass(frozen=True)
+class _UpToTheCanvas(Preprocessing):
+    """The graph crops, enhances and normalises for itself."""
+
+    def normalise(self, images: Tensor) -> Tensor:
+        return images.permute(0, 2, 3, 1).byte()
+
+
+class ExportedModel(nn.Module):
+    """It runs in ONNX Runtime: on a GPU if that is its CUDA build, and otherwise on the CPU."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        runtime = export_library("onnxruntime")
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        options.log_severity_level = 4  # its errors are raised as well
+        # Between two batches the cores are needed to decode photos.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        wanted = ["CUDAExecutionProvider"] * torch.cuda.is_available() + ["CPUExecutionProvider"]
+        providers = [name for name in wanted if name in runtime.get_available_providers()]
+        try:
+            self._session = runtime.InferenceSession(path, options, providers)
+        except Exception as error:  # it has a class for each status, with no common base
+            raise UserError(
+                f"{path} is damaged, or is not an ONNX file ({first_line(error)[-200:]}). "
+                "Export it again."
+            ) from error
+        saved = ModelFile.described(path, self._session.get_modelmeta().custom_metadata_map)
+        self.task, self.class_names, self.threshold = saved.task, saved.class_names, saved.threshold
+        self.architecture = saved.architecture
+        self.preprocessing = _UpToTheCanvas(**vars(saved.preprocessing))
+
+    def predict(self, pixels: Tensor, threshold: float = 0.001) -> list[Any]:
+        inputs = {"pixels": pixels.contiguous().cpu().numpy()}
+        if self.task in ("detect", "segment"):
+            inputs["threshold"] = np.array(threshold, np.float32)
+        names = [output.name for output in self._session.get_outputs()]
+        values = (torch.from_numpy(x).to(pixels.device) for x in self._session.run(names, inputs))
+        return by_image(dict(zip(names, values, strict=True)), len(pixels))
+
+    def predict_with_losses(
+        self, pixels: Tensor, targets: Targets, threshold: float
+    ) -> tuple[list[Any], dict[str, Tensor]]:
+        return self.predict(pixels, threshold), {}

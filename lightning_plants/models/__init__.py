@@ -1,0 +1,1 @@
+"""A backbone, a neck and a head as one plain module, and its file. No Lightning."""

@@ -1,0 +1,1 @@
+"""What `fit` needs around the Trainer: settings, devices, loggers and resuming."""

@@ -1,0 +1,61 @@
+"""W&B: online where the user is logged in, otherwise offline, and never with a prompt."""
+
+import logging
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch.loggers import WandbLogger
+
+from lightning_plants.core.system.files import write_text
+
+log = logging.getLogger(__name__)
+
+
+def _run_id(run: Path) -> str:
+    """Kept in the folder, so that a resumed run goes on as the same W&B run."""
+    if not (file := run / "wandb" / "id").is_file():
+        write_text(file, os.environ.get("WANDB_RUN_ID") or uuid.uuid4().hex[:12])
+    return file.read_text().strip()
+
+
+def start_wandb(run: Path) -> WandbLogger | None:
+    """A logger that writes under `run`, or None if W&B cannot start.
+
+    The usual variables, such as WANDB_MODE and WANDB_PROJECT, are honoured.
+    """
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    os.environ.setdefault("WANDB_SILENT", "true")
+    if os.environ.get("WANDB_MODE") == "disabled":
+        return None
+    import wandb
+
+    # Only what is logged leaves the machine: no console text, code or Git state.
+    settings: dict[str, Any] = {"console": "off", "disable_git": True, "disable_code": True}
+    try:
+        mode = os.environ.get("WANDB_MODE")
+        mode = mode or ("online" if wandb.login(verify=False, prompt=False) else "offline")
+    except wandb.Error:
+        mode = "offline"
+    for attempt in dict.fromkeys((mode, "offline")):
+        logger = WandbLogger(
+            name=os.environ.get("WANDB_NAME", run.name),
+            save_dir=run,
+            project=os.environ.get("WANDB_PROJECT", "lightning_plants"),
+            mode=attempt,
+            id=_run_id(run),
+            settings=wandb.Settings(init_timeout=20, **settings),
+        )
+        logger._wandb_init.pop("anonymous", None)  # which W&B warns of, whatever its value
+        if (
+            attempt == "offline"
+        ):  # where it warns of this too; `wandb sync --append` joins the parts
+            logger._wandb_init.pop("resume", None)
+        try:
+            _ = logger.experiment
+        except Exception as error:  # its service, the network and the disk each have their own
+            log.warning("W&B cannot start %s (%s). Training goes on.", attempt, error)
+        else:
+            return logger
+    return None

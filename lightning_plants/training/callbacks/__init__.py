@@ -1,0 +1,1 @@
+"""What a run adds to a LightningModule's steps."""

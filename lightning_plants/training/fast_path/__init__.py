@@ -1,0 +1,1 @@
+"""Speed-ups that leave a step's result as it is."""
