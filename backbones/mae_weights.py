@@ -63,12 +63,12 @@ def find_weights(name: str, hub_id: str | None, pretrained: bool | str) -> Path:
             paths = [hf_hub_download(hub_id, file) for file in _FILES]
     except Exception as error:  # the hub's client raises its own, its transport's and the disk's
         cause = first_line(error)
-        smaller = "  --model.backbone vit_base_mae for the smaller encoder\n" * ("large" in name)
+        hint = "  --model.backbone vit_base_mae for the smaller encoder\n"
         raise UserError(
             f"'{name}' needs the weights {hub_id} from huggingface.co, which cannot be had "
             f"({cause}). Connect and run again, or pass one of:\n"
             f"  --model.pretrained FOLDER with a copy of its {' and '.join(_FILES)}\n"
-            f"{smaller}  {SCRATCH}"
+            f"{hint if 'large' in name else ''}  {SCRATCH}"
         ) from error
     return Path(str(paths[-1])).parent
 
@@ -80,7 +80,7 @@ def load_encoder(encoder: Any, folder: Path) -> None:
 
 
 def load_decoder(decoder: Any, folder: Path) -> None:
-    """Fill every parameter of a `MaeDecoder` likewise."""
+    """Fill every parameter of a `MaeDecoder` from a ViTMAE checkpoint."""
     way_out = "Give a whole MAE's weights and their sizes in --model.head_options"
     _load(decoder, folder, _DECODER_NAMES, "decoder_", f"this decoder ({{}}). {way_out}")
 
@@ -91,14 +91,14 @@ def _load(module: Any, folder: Path, names: dict[str, str], prefix: str, misfit:
         saved = {k.removeprefix("vit."): v for k, v in load_file(folder / _FILES[1]).items()}
         # transformers 5 saves the decoder's blocks under another name than the hub's files have.
         saved = {k.replace("decoder_encoder.layer", "decoder_layers"): v for k, v in saved.items()}
-        # No tensor's shape would show that the heads differ, or that blocks are left over.
-        theirs = config[f"{prefix}num_hidden_layers"], config[f"{prefix}num_attention_heads"]
-        own = len(module.blocks), module.blocks[0].num_heads
-        if theirs != own:
-            raise ValueError(f"they have (blocks, heads) {theirs}, not {own}")
+        # Checked in the config, as no tensor's shape shows other heads or surplus blocks.
+        saved_sizes = config[f"{prefix}num_hidden_layers"], config[f"{prefix}num_attention_heads"]
+        expected = len(module.blocks), module.blocks[0].num_heads
+        if saved_sizes != expected:
+            raise ValueError(f"they have (blocks, heads) {saved_sizes}, not {expected}")
         module.load_state_dict({name: _tensor(name, saved, names) for name in module.state_dict()})
     except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
-        cause = " ".join(f"{'no ' * isinstance(error, KeyError)}{error}".split())[:200]
+        cause = " ".join(f"{'no ' if isinstance(error, KeyError) else ''}{error}".split())[:200]
         raise UserError(
             f"The weights in {folder} do not fit {misfit.format(cause)}, or pass {SCRATCH}."
         ) from error

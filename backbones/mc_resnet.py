@@ -18,7 +18,7 @@ _cbm = partial(ConvNormAct, activation=nn.Mish)
 
 
 class McResNetV1(nn.Module):
-    """Half of the channels pass, half are changed, and then they are shuffled."""
+    """A block that convolves half of the channels, passes the rest, and shuffles them."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -31,7 +31,7 @@ class McResNetV1(nn.Module):
 
 
 class Spp(nn.Module):
-    """A map beside its maxima over 5, 9 and 13 cells."""
+    """Spatial pyramid pooling: a map joined with its max-pools over 5, 9 and 13 cells."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -39,7 +39,7 @@ class Spp(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         pooled = [self.narrow(maps)]
-        for _ in range(3):  # a pool of 5 upon one of 5 is one of 9
+        for _ in range(3):  # chained 5x5 pools equal a 9x9 and a 13x13 pool
             pooled.append(F.max_pool2d(pooled[-1], 5, 1, 2))
         return self.join(torch.cat(pooled, 1))
 
@@ -73,8 +73,8 @@ class McResNet(nn.Module):
             f"four depths ({depths}). Change --model.backbone_options.",
         )
         self.strides = kept_strides(_STRIDES, strides)
-        more = (_cbm(width, width, 3) for _ in range(stem_depth - 1))
-        self.stem = nn.Sequential(nn.PixelUnshuffle(2), _cbm(12, width, 3), *more)
+        extra_convs = (_cbm(width, width, 3) for _ in range(stem_depth - 1))
+        self.stem = nn.Sequential(nn.PixelUnshuffle(2), _cbm(12, width, 3), *extra_convs)
         self.stages = nn.ModuleList()
         for stride, depth in zip(_STRIDES, depths, strict=True):
             if stride <= self.strides[-1]:

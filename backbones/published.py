@@ -28,14 +28,14 @@ def _unavailable(name: str, error: Exception) -> UserError:
     )
 
 
-def _weights_file(given: str) -> Path:
-    path = Path(given).expanduser()
+def _weights_file(source: str) -> Path:
+    path = Path(source).expanduser()
     return path / "model.safetensors" if path.is_dir() else path
 
 
-def read_weights(given: str) -> dict[str, Tensor]:
-    """A safetensors file, a folder with one, or a torch file of plain tensors. No code is run."""
-    path = _weights_file(given)
+def read_weights(source: str) -> dict[str, Tensor]:
+    """Read a safetensors file, a folder with one, or a torch file of tensors. No code is run."""
+    path = _weights_file(source)
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
@@ -50,7 +50,7 @@ def read_weights(given: str) -> dict[str, Tensor]:
     ) as error:
         cause = first_line(error)[:200]
         raise UserError(
-            f"--model.pretrained {given} cannot be read as weights ({cause}). Give a .safetensors "
+            f"--model.pretrained {source} cannot be read as weights ({cause}). Give a .safetensors "
             "or .pth file of them, or true or false. For a run of your own, use --model.weights."
         ) from error
 
@@ -67,26 +67,27 @@ def torchvision_weights(name: str, model: str, pretrained: bool | str) -> Mappin
         raise _unavailable(name, error) from error
 
 
-def timm_model(name: str, pretrained: bool | str, shown_as: str = "", **options: Any) -> Any:
+def timm_model(name: str, pretrained: bool | str, display_name: str = "", **options: Any) -> Any:
+    """Create a timm model, with its published weights, the user's copy of them, or none."""
     import timm
 
     if isinstance(pretrained, str):
         options["pretrained_cfg_overlay"] = {"file": str(_weights_file(pretrained))}
-    # It warns of the classifier's weights, which a feature extractor has no place for.
+    # timm would warn of the classifier's weights, which a feature extractor does not use.
     logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
     try:
         return timm.create_model(name, pretrained=bool(pretrained), **options)
     except Exception as error:  # the hub's client raises its own, its transport's and the disk's
         if not pretrained:
             raise
-        raise _unavailable(shown_as or f"timm/{name}", error) from error
+        raise _unavailable(display_name or f"timm/{name}", error) from error
 
 
 def timm_weights(name: str, model: str, pretrained: bool | str) -> Mapping[str, Tensor]:
     """The published weights of a timm model, or the user's copy of them."""
     if isinstance(pretrained, str):
         return read_weights(pretrained)
-    return timm_model(model, True, shown_as=name).state_dict()
+    return timm_model(model, True, display_name=name).state_dict()
 
 
 def resize_bias_table(table: Tensor, window: int) -> Tensor:
@@ -98,24 +99,27 @@ def resize_bias_table(table: Tensor, window: int) -> Tensor:
 def load_matching(
     backbone: nn.Module, weights: Mapping[str, Tensor], name: str, whole: bool
 ) -> None:
-    """Load the layers whose names and shapes agree. Unless `whole` is due, say which do not."""
-    own = backbone.state_dict()
-    lacking = {
+    """Load the layers whose names and shapes agree.
+
+    Any other layer is an error with `whole`. Otherwise it is marked `is_random`, with a warning.
+    """
+    state = backbone.state_dict()
+    missing = {
         key.rpartition(".")[0]: None
-        for key, tensor in own.items()
+        for key, tensor in state.items()
         if tensor.is_floating_point() and getattr(weights.get(key), "shape", None) != tensor.shape
     }
-    fitting = {k: weights[k] for k in own if k in weights and k.rpartition(".")[0] not in lacking}
+    usable = {k: weights[k] for k in state if k in weights and k.rpartition(".")[0] not in missing}
     require(
-        bool(fitting) and not (whole and lacking),
-        f"The weights do not fit '{name}': they lack {comma_list(lacking, 3)}, or have "
+        bool(usable) and not (whole and missing),
+        f"The weights do not fit '{name}': they lack {comma_list(missing, 3)}, or have "
         "other shapes. "
         f"Give those of this backbone, or {SCRATCH}. For a run of your own, use --model.weights.",
     )
-    backbone.load_state_dict(fitting, strict=False)
-    for layer in lacking:
+    backbone.load_state_dict(usable, strict=False)
+    for layer in missing:
         backbone.get_submodule(layer).is_random = True  # type: ignore[assignment]
-    if lacking:
+    if missing:
         log.warning(
-            "These layers of '%s' start from random weights: %s.", name, comma_list(lacking, 4)
+            "These layers of '%s' start from random weights: %s.", name, comma_list(missing, 4)
         )

@@ -36,7 +36,7 @@ class SplitSam(nn.Module):
 
 
 class Bottleneck(nn.Module):
-    """The stride is on the first convolution, as in the original ResNet and in the paper.
+    """A bottleneck block, with the stride on its first convolution as in ResNet and the paper.
 
     A light block is half as wide inside, and its 3x3 convolution is depthwise.
     """
@@ -103,10 +103,8 @@ class ResNet(nn.Module):
     def split_last_stage(self) -> tuple[nn.Module, int]:
         """Stop before the last stage, and hand over that stage and its width to a C4 head."""
         *self.strides, last = self.strides
-        stage, width = (
-            self.get_submodule(f"layer{_STRIDES.index(last) + 1}"),
-            self.feature_specs[-1][0],
-        )
+        stage = self.get_submodule(f"layer{_STRIDES.index(last) + 1}")
+        width = self.feature_specs[-1][0]
         self.feature_specs = self.feature_specs[:-1]
         return stage, width
 

@@ -24,6 +24,8 @@ _LAST = 1024
 
 @dataclass(frozen=True)
 class Variation:
+    """How a variant differs from the plain ShuffleNetV2."""
+
     kernel: int = 3  # of every depthwise convolution
     side_kernel: int = 3  # of those in the down units' side branches
     se: bool = False  # squeeze and excitation after each stage
@@ -45,7 +47,7 @@ def _depthwise(channels: int, kernel: int, stride: int) -> list[nn.Module]:
 
 
 class _EvenConv(nn.Conv2d):
-    """One more cell of padding after an odd map, so that it halves to a 3x3 kernel's size."""
+    """An even kernel that pads odd maps by one more cell, to give a 3x3 kernel's output size."""
 
     def forward(self, maps: Tensor) -> Tensor:
         return super().forward(F.pad(maps, (0, maps.shape[3] % 2, 0, maps.shape[2] % 2)))
@@ -70,13 +72,13 @@ class SelectiveKernel(nn.Module):
         )
 
     def forward(self, maps: Tensor) -> Tensor:
-        near, far = (branch(maps) for branch in self.branches)
-        shares = self.choose((near + far).mean((2, 3))).unflatten(1, (2, -1)).softmax(1)
-        return near + (far - near) * shares[:, 1, :, None, None].to(near.dtype)
+        plain, dilated = (branch(maps) for branch in self.branches)
+        weights = self.choose((plain + dilated).mean((2, 3))).unflatten(1, (2, -1)).softmax(1)
+        return plain + (dilated - plain) * weights[:, 1, :, None, None].to(plain.dtype)
 
 
 class Unit(nn.Module):
-    """A plain unit changes half of the channels. A down unit runs both branches on all."""
+    """A ShuffleNetV2 unit: a plain one convolves half of the channels, a down unit all of them."""
 
     def __init__(self, in_channels: int, out_channels: int, stride: int, kind: Variation) -> None:
         super().__init__()
@@ -132,7 +134,7 @@ class ShuffleNetV2(nn.Module):
         self.feature_specs = tuple(FeatureSpec(widths[stride], stride) for stride in self.strides)
 
     def forward(self, images: Tensor) -> Features:
-        # ReLU after the pooling gives the same, on a quarter of the cells.
+        # ReLU commutes with max-pooling, and after it runs on a quarter of the cells.
         maps = {4: F.max_pool2d(self.conv1(images), 3, 2, 1).relu()}
         for number, stride in enumerate(self.stages, 2):
             maps[stride] = self.get_submodule(f"stage{number}")(maps[stride // 2])

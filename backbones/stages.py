@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 
 
-def kept_strides(own: Collection[int], wanted: Sequence[int] | None) -> list[int]:
-    """All levels for None, those `wanted` if it has them, and otherwise its last alone."""
+def kept_strides(available: Collection[int], wanted: Sequence[int] | None) -> list[int]:
+    """The strides to output: all for None, `wanted` if all are available, else the last alone."""
     if wanted is None:
-        return sorted(own)
-    return sorted(wanted) if wanted and set(wanted) <= set(own) else [max(own)]
+        return sorted(available)
+    return sorted(wanted) if wanted and set(wanted) <= set(available) else [max(available)]

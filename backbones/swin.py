@@ -43,7 +43,7 @@ class Swin(nn.Module):
             f"({depths}) and a window ({window}) of 2 or more. Change --model.backbone_options.",
         )
         # At this size no window is cut down, and the last stage is unshifted, as when pretrained.
-        whole: Any = SwinTransformer(
+        swin: Any = SwinTransformer(
             img_size=_STRIDES[-1] * window,
             num_classes=0,
             embed_dim=width,
@@ -55,9 +55,9 @@ class Swin(nn.Module):
         )
         self.strides, self.window, self.residual = kept_strides(_STRIDES, strides), window, residual
         self.feature_specs = tuple(FeatureSpec(width * s // 4, s) for s in self.strides)
-        self.patch_embed = whole.patch_embed
-        self.stages = whole.layers[: _STRIDES.index(self.strides[-1]) + 1]
-        # The last map is always normalised; a neck gets the others so too.
+        self.patch_embed = swin.patch_embed
+        self.stages = swin.layers[: _STRIDES.index(self.strides[-1]) + 1]
+        # The last map is always normalised, and the others too if they feed a neck.
         normed = self.feature_specs if feeds_neck else self.feature_specs[-1:]
         self.norms = nn.ModuleDict({str(stride): nn.LayerNorm(c) for c, stride in normed})
 
@@ -80,18 +80,17 @@ class Swin(nn.Module):
 
 
 def _load(backbone: Swin, name: str, pretrained: bool | str) -> None:
-    """Swin-T's blocks go where there are blocks for them, with their bias tables resized."""
+    """Load Swin-T's weights into the blocks that this backbone has, resizing the bias tables."""
     weights = {}
-    for key, tensor in timm_weights(
-        name, "swin_tiny_patch4_window7_224.ms_in1k", pretrained
-    ).items():
+    published = timm_weights(name, "swin_tiny_patch4_window7_224.ms_in1k", pretrained)
+    for key, tensor in published.items():
         is_table = key.endswith("relative_position_bias_table")
-        own = (
+        new_key = (
             f"norms.32.{key[5:]}" if key.startswith("norm.") else key.replace("layers.", "stages.")
         )
-        weights[own] = resize_bias_table(tensor, backbone.window) if is_table else tensor
-    new = {f"norms.{key}": value for key, value in backbone.norms.state_dict().items()}
-    load_matching(backbone, new | weights, name, whole=name == "swin_t")
+        weights[new_key] = resize_bias_table(tensor, backbone.window) if is_table else tensor
+    initial_norms = {f"norms.{key}": value for key, value in backbone.norms.state_dict().items()}
+    load_matching(backbone, initial_norms | weights, name, whole=name == "swin_t")
 
 
 def _variant(name: str, depths: Sequence[int], window: int, residual: bool) -> Callable[..., Swin]:

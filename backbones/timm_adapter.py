@@ -50,24 +50,25 @@ class TimmBackbone(nn.Module):
         options: dict[str, Any] = {"features_only": True, "drop_path_rate": drop_path_rate}
         try:
             with torch.device("meta"):
-                outline: Any = timm.create_model(name, **options)
+                meta_model: Any = timm.create_model(name, **options)
         except (RuntimeError, TypeError, AssertionError) as error:
             raise UserError(
                 f"timm cannot build '{name}' as a feature extractor ({error}). Choose another."
             ) from error
-        own = [level["reduction"] for level in outline.feature_info.info]
-        rounded = [2 ** round(math.log2(stride)) for stride in own]
+        reductions = [level["reduction"] for level in meta_model.feature_info.info]
+        rounded = [2 ** round(math.log2(stride)) for stride in reductions]
         level_of = {stride: level for level, stride in enumerate(rounded)}  # the last of each
         wanted = strides or level_of
-        levels = [level_of[s] for s in wanted] if level_of.keys() >= set(wanted) else [len(own) - 1]
-        self.name, self.fixed_size = name, outline.pretrained_cfg.get("fixed_input_size")
+        has_all = level_of.keys() >= set(wanted)
+        levels = [level_of[s] for s in wanted] if has_all else [len(reductions) - 1]
+        self.name, self.fixed_size = name, meta_model.pretrained_cfg.get("fixed_input_size")
         # A ViT with 14 px patches sees the image at 14/16 of its size, and so has stride 16.
-        self.zoom = own[-1] / rounded[-1]
+        self.zoom = reductions[-1] / rounded[-1]
         self._classifies = strides is not None and not strides
         self.size_multiple = 1 if self._classifies and not self.fixed_size else rounded[-1]
         if self.fixed_size:
             options["img_size"] = round(image_size * self.zoom)
-        if any(hasattr(module, "dynamic_img_size") for module in outline.modules()):
+        if any(hasattr(module, "dynamic_img_size") for module in meta_model.modules()):
             options["dynamic_img_size"] = True
         elif name.startswith("swin"):
             options["strict_img_size"] = False
@@ -89,10 +90,10 @@ class TimmBackbone(nn.Module):
         except (RuntimeError, AssertionError) as error:
             if not re.search("size|shape|divisible|height|width", str(error), re.IGNORECASE):
                 raise
-            own = self.model.pretrained_cfg["input_size"][-1]
+            native_size = self.model.pretrained_cfg["input_size"][-1]
             raise UserError(
                 f"'timm/{self.name}' cannot take {images.shape[3]}x{images.shape[2]} images "
-                f"({str(error)[:150]}). Use --data.image_size {own}, which it was made for."
+                f"({str(error)[:150]}). Use --data.image_size {native_size}, which it was made for."
             ) from error
 
     def _features(self, images: Tensor) -> Features:
@@ -120,11 +121,11 @@ class TimmBackbone(nn.Module):
         """Resize the position tables of weights that were trained at another image size."""
         from timm.layers import resample_abs_pos_embed
 
-        for name, own in self.state_dict().items():
-            if name in weights and weights[name].shape != own.shape:
+        for name, tensor in self.state_dict().items():
+            if name in weights and weights[name].shape != tensor.shape:
                 owner, _, leaf = name.rpartition(".")
                 layer: Any = self.get_submodule(owner)
-                if leaf == "pos_embed" and weights[name].shape[-1] == own.shape[-1]:
+                if leaf == "pos_embed" and weights[name].shape[-1] == tensor.shape[-1]:
                     extra = layer.num_prefix_tokens * (not getattr(layer, "no_embed_class", False))
                     grid = layer.patch_embed.grid_size
                     weights[name] = resample_abs_pos_embed(weights[name], grid, None, extra)

@@ -20,7 +20,7 @@ NORM_EPS = 1e-12  # as in the published weights' config
 class VisionTransformer(nn.Module):
     """One map at the patch's stride, and the class token, from an image of any shape."""
 
-    weights_folder: Path | None = None  # where its weights came from, and a decoder's can
+    weights_folder: Path | None = None  # where its weights came from; a decoder loads from it too
 
     def __init__(self, width: int, depth: int, num_heads: int, patch_size: int = 16) -> None:
         super().__init__()
@@ -65,8 +65,8 @@ class VisionTransformer(nn.Module):
         return self._encode(tokens + patch_positions(self.positions, (rows, columns))[visible])
 
     def _encode(self, patches: Tensor) -> Tensor:
-        first = (self.class_token + self.positions[:, :1]).expand(patches.shape[0], -1, -1)
-        tokens = torch.cat([first, patches], 1)
+        class_token = (self.class_token + self.positions[:, :1]).expand(patches.shape[0], -1, -1)
+        tokens = torch.cat([class_token, patches], 1)
         for block in self.blocks:
             tokens = block(tokens)
         return self.norm(tokens)
