@@ -15,16 +15,16 @@ from lightning_plants.core.structures import Targets
 from lightning_plants.heads.assignment import winning_claims
 
 MAX_RATIO = 4.0  # a prediction can be at most this many times its anchor's width or height
-# A coarse level is sure of a small object but places it badly, and NMS would keep that box.
+# A coarse level scores a small object highly but locates it badly, and NMS would keep that box.
 MIN_CELLS = 2
-_RANKS = 1024  # steps in which the misfit of an anchor is told apart
+_RANKS = 1024  # integer steps to which an anchor's misfit is quantised
 
 
 def kmeans_anchors(box_sizes: np.ndarray, count: int) -> Tensor:
     """(count, 2) typical widths and heights among (N, 2) `box_sizes`, by rising area."""
     from sklearn.cluster import KMeans
 
-    # Jitter stands for augmentation's zoom, and separates the anchors of near-equal boxes.
+    # Jitter imitates augmentation's zoom, and separates the anchors of near-equal boxes.
     rng = np.random.default_rng(0)
     logs = np.log(rng.choice(box_sizes, 4096).clip(min=1)) + rng.normal(0, 0.1, (4096, 2))
     means = KMeans(count, n_init=3, random_state=0).fit(logs).cluster_centers_
@@ -34,7 +34,7 @@ def kmeans_anchors(box_sizes: np.ndarray, count: int) -> Tensor:
 def assign(
     targets: Targets, anchors: Tensor, strides: Sequence[int], grids: Sequence[Sequence[int]]
 ) -> Tensor:
-    """(B, P): the slot of the object that each prediction answers for, or -1.
+    """(B, P): the slot of the object that each prediction is assigned to, or -1.
 
     An object claims each of the (L, A, 2) `anchors` within `MAX_RATIO` of its shape, and always
     the closest one, in its centre's cell and the two nearest neighbours. Past the first level it
@@ -57,15 +57,15 @@ def assign(
     for level, (stride, (rows, columns)) in enumerate(zip(strides, grids, strict=True)):
         x, y = (centres(boxes) / stride).unbind(-1)
         column, row = x.floor().clamp(0, columns - 1), y.floor().clamp(0, rows - 1)
-        # At the map's edge the neighbour falls back on the own cell, which changes nothing.
-        beside = (column + torch.where(x - column < 0.5, -1, 1)).clamp(0, columns - 1)
-        over = (row + torch.where(y - row < 0.5, -1, 1)).clamp(0, rows - 1)
+        # At the map's edge the neighbour falls back on the centre's cell, which changes nothing.
+        next_column = (column + torch.where(x - column < 0.5, -1, 1)).clamp(0, columns - 1)
+        next_row = (row + torch.where(y - row < 0.5, -1, 1)).clamp(0, rows - 1)
         cells = torch.stack(
-            [row * columns + column, row * columns + beside, over * columns + column], -1
+            [row * columns + column, row * columns + next_column, next_row * columns + column], -1
         )
         places = cells.long()[..., None] * per_cell + anchor  # (B, M, 3, A)
-        own = rank[:, :, level]
-        ranks = torch.stack([own + _RANKS, own, own], 2)
+        level_rank = rank[:, :, level]
+        ranks = torch.stack([level_rank + _RANKS, level_rank, level_rank], 2)
         claimed = fits[:, :, level, None].expand_as(places)
         winners.append(winning_claims(places, ranks, claimed, rows * columns * per_cell))
     return torch.cat(winners, 1).div(3 * per_cell, rounding_mode="floor")

@@ -38,10 +38,10 @@ def winning_claims(places: Tensor, ranks: Tensor, claimed: Tensor, count: int) -
     """
     places, ranks, claimed = (x.flatten(1) for x in (places, ranks, claimed))
     total = places.shape[1]
-    # One integer holds a claim's rank and, as its remainder, its own number.
+    # Rank and index are packed into one integer, so that one maximum finds the winner.
     claims = torch.where(claimed, ranks * total + torch.arange(total, device=places.device), -1)
-    won = claims.new_full((len(claims), count), -1).scatter_reduce(1, places, claims, "amax")
-    return torch.where(won < 0, -1, won % total)
+    winners = claims.new_full((len(claims), count), -1).scatter_reduce(1, places, claims, "amax")
+    return torch.where(winners < 0, -1, winners % total)
 
 
 def at_places(values: Tensor, places: Tensor) -> Tensor:
@@ -71,7 +71,10 @@ def _distances(boxes: Tensor, cells: Tensor) -> Tensor:
 
 
 def _inside(boxes: Tensor, cells: Tensor) -> Tensor:
-    """(B, M, C). The nearest cell always counts, so that no object is too small to be learnt."""
+    """(B, M, C): which cells lie inside each box.
+
+    The nearest cell always counts, so that no object is too small to be learnt.
+    """
     low, high = boxes[:, :, None].chunk(2, -1)
     inside = ((cells[..., :2] > low) & (cells[..., :2] < high)).all(-1)
     is_finest = cells[..., 2] == cells[..., :1, 2]
@@ -81,8 +84,8 @@ def _inside(boxes: Tensor, cells: Tensor) -> Tensor:
 
 def _owners(places: Tensor, overlaps: Tensor, chosen: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """(B, P) twice: each cell's winning claim and its slot. Of rivals, the better overlap wins."""
-    won = winning_claims(places, (overlaps * 2**20).long(), chosen, count)
-    return won, won.div(places.shape[2], rounding_mode="floor")
+    winners = winning_claims(places, (overlaps * 2**20).long(), chosen, count)
+    return winners, winners.div(places.shape[2], rounding_mode="floor")
 
 
 def assign_atss(targets: Targets, cells: Tensor, strides: Sequence[int], grids: Grids) -> Tensor:
@@ -96,13 +99,13 @@ def assign_atss(targets: Targets, cells: Tensor, strides: Sequence[int], grids: 
         order = _distances(boxes, cells[window]).argsort(dim=-1, stable=True)
         nearest.append(window.gather(-1, order[..., :ATSS_TOP]))
     places = torch.cat(nearest, -1)
-    own = cells[places]
-    reach = own[..., 2:] * (ATSS_ANCHOR / 2)
-    anchors = torch.cat([own[..., :2] - reach, own[..., :2] + reach], -1)
-    overlaps, inside = paired_iou(boxes[:, :, None], anchors), _inside(boxes, own)
+    candidates = cells[places]
+    half_side = candidates[..., 2:] * (ATSS_ANCHOR / 2)
+    anchors = torch.cat([candidates[..., :2] - half_side, candidates[..., :2] + half_side], -1)
+    overlaps, inside = paired_iou(boxes[:, :, None], anchors), _inside(boxes, candidates)
     deviation, mean = torch.std_mean(overlaps, -1, keepdim=True)
-    needed = torch.minimum(mean + deviation, (overlaps * inside).amax(-1, keepdim=True))
-    chosen = inside & (overlaps >= needed) & targets.valid[..., None]
+    threshold = torch.minimum(mean + deviation, (overlaps * inside).amax(-1, keepdim=True))
+    chosen = inside & (overlaps >= threshold) & targets.valid[..., None]
     return _owners(places, overlaps, chosen, len(cells))[1]
 
 
@@ -114,10 +117,10 @@ def assign_aligned(
     pred_boxes: Tensor,
     pred_logits: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    """(B, P) slots, or -1, and the score due to each cell, by task alignment (Feng et al., 2021).
+    """(B, P) slots, or -1, and each cell's target score, by task alignment (Feng et al., 2021).
 
     An object takes the ten cells inside it whose predictions are best by sqrt(score) * IoU^6. The
-    best of them is due its object's highest IoU, and the others less in proportion.
+    best one's target is its object's highest IoU, and the others' are less in proportion.
     """
     boxes = targets.boxes
     places = torch.cat(_windows(boxes, strides, grids), -1)
@@ -130,6 +133,6 @@ def assign_aligned(
     alignment = scores.sqrt() * (overlaps / (best + EPS)).pow(6)
     alignment, top = alignment.topk(min(ALIGNED_TOP, places.shape[2]))
     places, overlaps = places.gather(-1, top), overlaps.gather(-1, top)
-    due = alignment / (alignment[..., :1] + EPS) * overlaps.amax(-1, keepdim=True)
-    won, slots = _owners(places, overlaps, overlaps > 0, len(cells))
-    return slots, due.flatten(1).gather(1, won.clamp(min=0)) * (won >= 0)
+    target_scores = alignment / (alignment[..., :1] + EPS) * overlaps.amax(-1, keepdim=True)
+    winners, slots = _owners(places, overlaps, overlaps > 0, len(cells))
+    return slots, target_scores.flatten(1).gather(1, winners.clamp(min=0)) * (winners >= 0)

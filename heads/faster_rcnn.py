@@ -47,7 +47,7 @@ _C4 = {
     "proposals": 300,
     "nms_iou": 0.3,
 }
-_C4_BEFORE_NMS = 10  # times the proposals; the levels of an FPN give their number each
+_C4_BEFORE_NMS = 10  # C4 keeps this many times the proposals before NMS; an FPN, once a level
 
 
 class Regions(NamedTuple):
@@ -61,7 +61,7 @@ class Regions(NamedTuple):
 
 @register_head("faster_rcnn")
 class FasterRcnnHead(BatchHead):
-    """Proposes regions, then names and refines each. An option left out follows `c4`.
+    """Proposes regions, then classifies and refines each. The options' defaults depend on `c4`.
 
     Args:
         feature_specs: The maps that come in.
@@ -105,21 +105,23 @@ class FasterRcnnHead(BatchHead):
         nms_iou: float | None = None,
     ) -> None:
         super().__init__()
-        given = anchor_scales, roi_size, rois, train_proposals, proposals, nms_iou
-        usual: dict[str, Any] = _C4 if c4 else _FPN
-        own: dict[str, Any] = {
-            k: usual[k] if v is None else v for k, v in zip(usual, given, strict=True)
+        passed = anchor_scales, roi_size, rois, train_proposals, proposals, nms_iou
+        defaults: dict[str, Any] = _C4 if c4 else _FPN
+        options: dict[str, Any] = {
+            k: defaults[k] if v is None else v for k, v in zip(defaults, passed, strict=True)
         }
-        scales = own.pop("anchor_scales")
+        scales = options.pop("anchor_scales")
         require(
-            min(*own.values(), *scales, width or 1) > 0,
-            f"Faster R-CNN's sizes and counts must be over 0: {own}. Change --model.head_options.",
+            min(*options.values(), *scales, width or 1) > 0,
+            f"Faster R-CNN's sizes and counts must be over 0: {options}. "
+            "Change --model.head_options.",
         )
-        self.rois, self.nms_iou, self.c4 = int(own["rois"]), float(own["nms_iou"]), c4
-        self.train_proposals, self.proposals = int(own["train_proposals"]), int(own["proposals"])
+        self.rois, self.nms_iou, self.c4 = int(options["rois"]), float(options["nms_iou"]), c4
+        self.train_proposals = int(options["train_proposals"])
+        self.proposals = int(options["proposals"])
         self.strides = tuple(spec.stride for spec in feature_specs)
         self.adapt = SameWidth(feature_specs)
-        channels, size = self.adapt.width, own["roi_size"]
+        channels, size = self.adapt.width, options["roi_size"]
         self.regions: MlpRegions | StageRegions
         if last_stage:
             self.rpn = Rpn(channels, width or 512, self.strides, scales, two_way=True)
@@ -145,17 +147,17 @@ class FasterRcnnHead(BatchHead):
 
     def forward(self, maps: list[Tensor], boxes: Tensor, images: Tensor) -> tuple[Tensor, Tensor]:
         """Logits (N, K + 1) and deltas (N, K + 1, 4) of (N, 4) boxes in the (N,) `images`."""
-        described = self.regions(maps, boxes, images)
-        return self.classes(described).float(), self.deltas(described).float().unflatten(1, (-1, 4))
+        vectors = self.regions(maps, boxes, images)
+        return self.classes(vectors).float(), self.deltas(vectors).float().unflatten(1, (-1, 4))
 
     @torch.no_grad()
     def _sample(self, maps: list[Tensor], size: tuple[int, int], objects: Objects) -> Regions:
-        boxes, real = self._propose(maps, size, self.train_proposals)
-        boxes, real = torch.cat([boxes, objects.boxes], 1), torch.cat([real, objects.valid], 1)
-        best, owners = paired_iou(boxes[:, :, None], objects.boxes[:, None]).max(2)
-        positive = best >= _POSITIVE_IOU
+        boxes, valid = self._propose(maps, size, self.train_proposals)
+        boxes, valid = torch.cat([boxes, objects.boxes], 1), torch.cat([valid, objects.valid], 1)
+        best_iou, owners = paired_iou(boxes[:, :, None], objects.boxes[:, None]).max(2)
+        positive = best_iou >= _POSITIVE_IOU
         places, positive, used = sample(
-            real & positive, real & ~positive, self.rois, _POSITIVE_SHARE, self.training
+            valid & positive, valid & ~positive, self.rois, _POSITIVE_SHARE, self.training
         )
         return Regions(at_places(boxes, places), owners.gather(1, places), positive, used)
 
@@ -171,16 +173,17 @@ class FasterRcnnHead(BatchHead):
     def region_losses(
         self, features: Features, regions: Regions, objects: Objects, targets: Targets
     ) -> LossTerms:
+        """The second stage's box and class losses on the sampled regions."""
         images, places = regions.used.nonzero(as_tuple=True)
         boxes, owners, positive = (field[images, places] for field in regions[:3])
         labels = (objects.labels[images, owners] + 1) * positive
         logits, deltas = self(features.maps, boxes, images)
-        wanted = encode_deltas(objects.boxes[images, owners], boxes, *_DELTA_SCALES)
-        own = at_places(deltas, labels[:, None])[:, 0]
-        by_box = F.smooth_l1_loss(own, wanted, reduction="none", beta=BOX_BETA).sum(1)
+        gt_deltas = encode_deltas(objects.boxes[images, owners], boxes, *_DELTA_SCALES)
+        pred_deltas = at_places(deltas, labels[:, None])[:, 0]
+        box_loss = F.smooth_l1_loss(pred_deltas, gt_deltas, reduction="none", beta=BOX_BETA).sum(1)
         count = regions.used.sum()
         return {
-            "box": Ratio((by_box * positive).sum(), count),
+            "box": Ratio((box_loss * positive).sum(), count),
             "class": Ratio(F.cross_entropy(logits, labels, reduction="sum"), count),
         }
 
@@ -190,18 +193,18 @@ class FasterRcnnHead(BatchHead):
     def detect(
         self, maps: list[Tensor], size: tuple[int, int], threshold: float | Tensor
     ) -> Outputs:
-        """Each region as each class that reaches the threshold, after NMS."""
-        proposals, real = self._propose(maps, size, self.proposals)
-        images, places = real.nonzero().unbind(1)
+        """Detections after NMS. A region is a candidate for each class that reaches `threshold`."""
+        proposals, valid = self._propose(maps, size, self.proposals)
+        images, places = valid.nonzero().unbind(1)
 
         def refine(boxes: Tensor, images: Tensor) -> Tensor:
             logits, deltas = self(maps, boxes, images)
             refined = clipped(decode_deltas(deltas[:, 1:], boxes[:, None], *_DELTA_SCALES), size)
             return torch.cat([refined, logits.softmax(1)[:, 1:, None]], 2)
 
-        found = in_parts(refine, proposals[images, places], images)
-        padded = found.new_full((*real.shape, *found.shape[1:]), -1)  # which no threshold admits
-        padded[images, places] = found
-        classes = torch.arange(self.classes.out_features - 1, device=real.device)
+        scored = in_parts(refine, proposals[images, places], images)
+        padded = scored.new_full((*valid.shape, *scored.shape[1:]), -1)  # below any threshold
+        padded[images, places] = scored
+        classes = torch.arange(self.classes.out_features - 1, device=valid.device)
         labels, padded = classes.expand_as(padded[..., 4]).flatten(1), padded.flatten(1, 2)
         return suppress(padded[..., :4], padded[..., 4], labels, threshold, self.nms_iou)

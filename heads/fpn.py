@@ -53,7 +53,7 @@ def _plain(in_channels: int, out_channels: int, kernel: int) -> nn.Conv2d:
 
 
 class SameWidth(nn.ModuleList):
-    """For heads that share weights between levels: narrows any wider maps to the narrowest."""
+    """Projects all maps to the narrowest one's width, for heads whose levels share weights."""
 
     def __init__(self, feature_specs: Sequence[FeatureSpec]) -> None:
         width = min(spec.channels for spec in feature_specs)

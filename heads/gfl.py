@@ -92,22 +92,23 @@ class GflHead(BatchHead):
         self.sides.bias = nn.Parameter(-0.5 * torch.arange(float(bins)).repeat(4))
 
     def forward(self, features: Features) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Cells (P, 3), boxes (B, P, 4), bins' log shares (B, P, 4, bins), logits (B, P, K)."""
+        """Cells (P, 3), boxes (B, P, 4), bins' log probs (B, P, 4, bins), logits (B, P, K)."""
         logits, sides = [], []
         for level, scale in zip(self.adapt(features.maps), self.scales, strict=True):
             logits.append(self.classes(self.class_tower(level)).flatten(2).mT.float())
             sides.append(self.sides(self.box_tower(level)).flatten(2).float() * scale)
         # With the cells last, the softmax runs on whole vectors of them.
-        log_shares = torch.cat(sides, 2).unflatten(1, (4, self.bins)).log_softmax(2)
-        cells = cell_centres(self.strides, _grids(features), log_shares.device)
+        log_probs = torch.cat(sides, 2).unflatten(1, (4, self.bins)).log_softmax(2)
+        cells = cell_centres(self.strides, _grids(features), log_probs.device)
         steps = torch.arange(self.bins, device=cells.device)[:, None]
-        reach = (log_shares.exp() * steps).sum(2).mT * cells[:, 2:]
-        boxes = torch.cat([cells[:, :2] - reach[..., :2], cells[:, :2] + reach[..., 2:]], -1)
-        return cells, boxes, log_shares.permute(0, 3, 1, 2), torch.cat(logits, 1)
+        distances = (log_probs.exp() * steps).sum(2).mT * cells[:, 2:]
+        xy = cells[:, :2]
+        boxes = torch.cat([xy - distances[..., :2], xy + distances[..., 2:]], -1)
+        return cells, boxes, log_probs.permute(0, 3, 1, 2), torch.cat(logits, 1)
 
     def loss(self, features: Features, targets: Targets) -> LossTerms:
         """Quality focal loss on all cells; GIoU and distribution focal losses on assigned ones."""
-        cells, pred_boxes, log_shares, logits = self(features)
+        cells, pred_boxes, log_probs, logits = self(features)
         layout = cells, self.strides, _grids(features)
         with torch.no_grad():
             if self.assigner == "aligned":
@@ -116,26 +117,24 @@ class GflHead(BatchHead):
                 slots = assign_atss(targets, *layout)
                 weights = (slots >= 0).float()
             gt_boxes = at_places(targets.boxes, slots.clamp(min=0))
-            due = (
-                weights
-                if self.assigner == "aligned"
-                else paired_iou(pred_boxes, gt_boxes) * weights
-            )
+            if self.assigner == "aligned":
+                target_scores = weights
+            else:
+                target_scores = paired_iou(pred_boxes, gt_boxes) * weights
             classes = torch.arange(logits.shape[2], device=slots.device)
-            due = due[..., None] * (
-                targets.labels.gather(1, slots.clamp(min=0))[..., None] == classes
-            )
-            reach = torch.cat(
+            gt_classes = targets.labels.gather(1, slots.clamp(min=0))[..., None] == classes
+            target_scores = target_scores[..., None] * gt_classes
+            gt_distances = torch.cat(
                 [cells[:, :2] - gt_boxes[..., :2], gt_boxes[..., 2:] - cells[:, :2]], -1
             )
-            reach = (reach / cells[:, 2:]).clamp(0, self.bins - 1.01)[..., None]
+            gt_distances = (gt_distances / cells[:, 2:]).clamp(0, self.bins - 1.01)[..., None]
 
-        quality = F.binary_cross_entropy_with_logits(logits, due, reduction="none")
+        quality = F.binary_cross_entropy_with_logits(logits, target_scores, reduction="none")
         if self.beta:
-            quality = quality * (due - logits.sigmoid()).abs().pow(self.beta)
-        below = reach.long()
-        lower, upper = log_shares.gather(3, torch.cat([below, below + 1], 3)).chunk(2, 3)
-        distribution = -lower.lerp(upper, reach - below).mean((2, 3))
+            quality = quality * (target_scores - logits.sigmoid()).abs().pow(self.beta)
+        lower_bin = gt_distances.long()
+        lower, upper = log_probs.gather(3, torch.cat([lower_bin, lower_bin + 1], 3)).chunk(2, 3)
+        distribution = -lower.lerp(upper, gt_distances - lower_bin).mean((2, 3))
         box = 1 - generalized_iou(pred_boxes, gt_boxes)
         count = weights.sum()
         return {
@@ -147,8 +146,8 @@ class GflHead(BatchHead):
     def outputs(self, features: Features, threshold: float | Tensor) -> Outputs:
         """Each cell's best class, ranked by its score alone, after NMS."""
         _, boxes, _, logits = self(features)
-        best, labels = logits.max(-1)
-        return suppress(boxes, best.sigmoid(), labels, threshold, self.nms_iou)
+        best_logits, labels = logits.max(-1)
+        return suppress(boxes, best_logits.sigmoid(), labels, threshold, self.nms_iou)
 
 
 def _grids(features: Features) -> list[torch.Size]:

@@ -19,7 +19,7 @@ _NORM_EPS = 1e-12
 
 @DECODERS.register("mae")
 class MaeDecoder(nn.Module):
-    """Paints the hidden patches from the visible ones' tokens.
+    """Reconstructs the hidden patches from the visible ones' tokens.
 
     Args:
         feature_specs: One entry, with the encoder's width and patch size.
@@ -67,10 +67,11 @@ class MaeDecoder(nn.Module):
         `order` (B, P) lists the patches, visible ones first. Attention is blind to order, so the
         tokens stay shuffled and their positions are shuffled to match.
         """
-        known, places = self.embed(tokens), patch_positions(self.positions, grid)[order]
-        count = known.shape[1]
-        first, seen = known[:, :1] + self.positions[:, :1], known[:, 1:] + places[:, : count - 1]
-        tokens = torch.cat([first, seen, self.mask_token + places[:, count - 1 :]], 1)
+        embedded, positions = self.embed(tokens), patch_positions(self.positions, grid)[order]
+        count = embedded.shape[1]
+        class_token = embedded[:, :1] + self.positions[:, :1]
+        visible = embedded[:, 1:] + positions[:, : count - 1]
+        tokens = torch.cat([class_token, visible, self.mask_token + positions[:, count - 1 :]], 1)
         for block in self.blocks:
             tokens = block(tokens)
         return self.paint(self.norm(tokens[:, count:]))

@@ -31,7 +31,7 @@ def mask_targets(
 
 @register_head("mask_rcnn")
 class MaskRcnnHead(FasterRcnnHead):
-    """Takes the options of `faster_rcnn`, and these.
+    """Faster R-CNN with a mask branch. It takes the options of `faster_rcnn`, and these.
 
     Args:
         mask_width: The channels of the mask branch; by default the maps', up to 256.
@@ -84,7 +84,7 @@ class MaskRcnnHead(FasterRcnnHead):
         images: Tensor,
         labels: Tensor,
     ) -> Tensor:
-        """(N, side, side), each for its own class alone."""
+        """(N, side, side) mask logits, each for its region's class alone."""
         crops = aligned_crops(maps, self.strides, boxes, images, self.mask_size // 2, samples=1)
         cells = self.mask_layers(crops)
         if detail is not None:
@@ -110,14 +110,14 @@ class MaskRcnnHead(FasterRcnnHead):
             objects.labels[images, owners],
         )
         slots = objects.slots[images, owners]
-        wanted = mask_targets(targets.instances, images, slots, boxes, self.mask_size)
-        by_mask = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none").mean((1, 2))
+        gt_masks = mask_targets(targets.instances, images, slots, boxes, self.mask_size)
+        bce = F.binary_cross_entropy_with_logits(logits, gt_masks, reduction="none").mean((1, 2))
         losses = super().region_losses(features, regions, objects, targets)
-        return {**losses, "mask": Ratio((by_mask * positive).sum(), positive.sum())}
+        return {**losses, "mask": Ratio((bce * positive).sum(), positive.sum())}
 
     def outputs(self, features: Features, threshold: float | Tensor) -> Outputs:
         maps = self.adapt(features.maps)
-        found = self.detect(maps, features.image_size, threshold)
+        detections = self.detect(maps, features.image_size, threshold)
         logits = partial(self._mask_logits, maps, self._detail(features))
-        masks = in_parts(logits, found["boxes"], found["images"], found["labels"])
-        return found | {"masks": masks.sigmoid()}
+        masks = in_parts(logits, detections["boxes"], detections["images"], detections["labels"])
+        return detections | {"masks": masks.sigmoid()}

@@ -26,8 +26,8 @@ class Objects(NamedTuple):
 
     @classmethod
     def of(cls, targets: Targets) -> "Objects":
-        most = max(1, int(targets.valid.sum(1).max()))
-        slots = targets.valid.byte().argsort(dim=1, descending=True, stable=True)[:, :most]
+        max_objects = max(1, int(targets.valid.sum(1).max()))
+        slots = targets.valid.byte().argsort(dim=1, descending=True, stable=True)[:, :max_objects]
         valid = targets.valid.gather(1, slots)
         boxes = at_places(targets.boxes, slots) * valid[..., None]
         return cls(boxes, targets.labels.gather(1, slots), valid, slots)
@@ -49,32 +49,32 @@ def match_anchors(
             low, high = boxes[..., axis, None, None], boxes[..., axis + 2, None, None]
             half = sizes[:, axis] / 2
             shared.append((high.minimum(middle + half) - low.maximum(middle - half)).relu_())
-        levels.append(
-            (*shared, areas(boxes)[..., None] + sizes.prod(1))
-        )  # each (B, M, ..., shapes)
-    peaks = [_iou(wide.amax(2) * high.amax(2), both).amax(2) for wide, high, both in levels]
+        # Shared widths, shared heights and summed areas, each (B, M, ..., shapes).
+        levels.append((*shared, areas(boxes)[..., None] + sizes.prod(1)))
+    peaks = [_iou(w.amax(2) * h.amax(2), area_sums).amax(2) for w, h, area_sums in levels]
     peak = torch.stack(peaks).amax(0).clamp(min=1e-12)[..., None] * (1 - 1e-5)
 
     results = []
-    for wide, high, both in levels:
-        count = wide.shape[2] * high[0, 0].numel()
+    for widths, heights, area_sums in levels:
+        count = widths.shape[2] * heights[0, 0].numel()
         step = max(1, _OVERLAPS_AT_ONCE // (len(boxes) * count))
         best = boxes.new_zeros(len(boxes), count)
         owner, is_peak = best.long(), best.bool()
         for start in range(0, boxes.shape[1], step):
-            some = slice(start, start + step)
-            common = high[:, some, :, None] * wide[:, some, None]
-            overlaps = _iou(common, both[:, some, None, None]).flatten(2)
-            most, which = overlaps.max(1)
-            owner, best = torch.where(most > best, which + start, owner), best.maximum(most)
-            is_peak |= overlaps.sub_(peak[:, some]).amax(1) >= 0
+            chunk = slice(start, start + step)
+            intersection = heights[:, chunk, :, None] * widths[:, chunk, None]
+            overlaps = _iou(intersection, area_sums[:, chunk, None, None]).flatten(2)
+            chunk_best, chunk_owner = overlaps.max(1)
+            owner = torch.where(chunk_best > best, chunk_owner + start, owner)
+            best = best.maximum(chunk_best)
+            is_peak |= overlaps.sub_(peak[:, chunk]).amax(1) >= 0
         results.append((best, owner, is_peak))
     best, owner, is_peak = (torch.cat(parts, 1) for parts in zip(*results, strict=True))
     return best, owner, is_peak
 
 
-def _iou(shared: Tensor, both: Tensor) -> Tensor:
-    return shared.div_(both - shared)
+def _iou(intersection: Tensor, area_sums: Tensor) -> Tensor:
+    return intersection.div_(area_sums - intersection)
 
 
 def sample(
@@ -85,9 +85,9 @@ def sample(
     From two (B, N) masks, (B, count) thrice: their places, which are positive, and which count, as
     an image may have too few. Outside training the draw is always the same.
     """
-    fixed = None if training else torch.Generator(positive.device).manual_seed(0)
+    generator = None if training else torch.Generator(positive.device).manual_seed(0)
     count = min(count, positive.shape[1])
-    keys = torch.rand(positive.shape, generator=fixed, device=positive.device)
+    keys = torch.rand(positive.shape, generator=generator, device=positive.device)
     first = keys.where(positive, -1).topk(max(1, int(count * share))).indices
     chosen = torch.zeros_like(positive).scatter_(1, first, True) & positive
     ranks, places = torch.where(chosen, 2, keys.where(negative, -1)).topk(count)

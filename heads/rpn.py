@@ -19,7 +19,7 @@ from lightning_plants.heads.matching import Objects, match_anchors, sample
 _RATIOS = (0.5, 1.0, 2.0)
 _POSITIVE_IOU, _NEGATIVE_IOU, _NMS_IOU = 0.7, 0.3, 0.7
 _SAMPLED = 256  # anchors of an image, at most half of them positive
-_SURE = 2.2  # the logit of a score of 0.9
+_CONFIDENT = 2.2  # the logit of a score of 0.9
 BOX_BETA = 1 / 9  # of the smooth L1 losses
 
 
@@ -58,7 +58,7 @@ class Rpn(nn.Module):
             nn.init.zeros_(conv.get_parameter("bias"))
 
     def anchors(self, maps: Sequence[Tensor]) -> Tensor:
-        """(A, 4)."""
+        """(A, 4): the anchor boxes of all levels, xyxy in pixels."""
         cells = cell_centres(self.strides, [m.shape[2:] for m in maps], maps[0].device)[:, None]
         return from_centres(cells[..., :2], cells[..., 2:] * self.shapes).flatten(0, 1)
 
@@ -78,35 +78,38 @@ class Rpn(nn.Module):
     def propose(
         self, maps: Sequence[Tensor], image_size: tuple[int, int], count: int, before_nms: int
     ) -> tuple[Tensor, Tensor]:
-        """Boxes (B, R, 4), best first, and which of them are real (B, R).
+        """Boxes (B, R, 4), best first, and which of them are valid (B, R).
 
         `count` and `before_nms`, for each level, are floors and not caps: outside training every
-        anchor that the network is sure of is kept too, however crowded the image.
+        anchor that scores over 0.9 is kept too, however crowded the image.
         """
         anchors, start, parts = self.anchors(maps), 0, []
-        for number, (logits, deltas) in enumerate(map(self, maps)):
-            top, real = self._best(logits, before_nms)
+        for level, (logits, deltas) in enumerate(map(self, maps)):
+            top, valid = self._best(logits, before_nms)
             boxes = decode_deltas(at_places(deltas, top), anchors[start + top])
-            parts.append((boxes, logits.gather(1, top), real, torch.full_like(top, number)))
+            parts.append((boxes, logits.gather(1, top), valid, torch.full_like(top, level)))
             start += logits.shape[1]
-        boxes, logits, real, levels = (torch.cat(own, 1) for own in zip(*parts, strict=True))
+        boxes, logits, valid, levels = (torch.cat(field, 1) for field in zip(*parts, strict=True))
         boxes = clipped(boxes, image_size)
-        real &= sizes(boxes).amin(-1) > 1e-3
-        survives = torch.zeros_like(real)
-        survives[survivors(boxes, logits, levels, real, _NMS_IOU)] = True
-        top, real = self._best(logits.where(survives, -torch.inf), count)
-        return at_places(boxes, top), real
+        valid &= sizes(boxes).amin(-1) > 1e-3
+        survives = torch.zeros_like(valid)
+        survives[survivors(boxes, logits, levels, valid, _NMS_IOU)] = True
+        top, valid = self._best(logits.where(survives, -torch.inf), count)
+        return at_places(boxes, top), valid
 
     def _best(self, logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """The places of the best, and which of them each image has a right to by itself."""
-        most: Any = torch.sym_min(count, logits.shape[1])
+        """The indices of the top logits, and a mask of those in the first `count` or confident.
+
+        The mask makes an image's result independent of the others in its batch.
+        """
+        num_kept: Any = torch.sym_min(count, logits.shape[1])
         if not self.training:
-            most = (logits > _SURE).sum(1).max().clamp(min=most).item()
-            torch._check(most >= 1)  # for an export, which cannot tell
-            torch._check(most <= logits.shape[1])
-        best, places = logits.topk(most)
-        is_due = torch.arange(best.shape[1], device=best.device) < count
-        return places, (is_due | (best > _SURE)) & (best > -torch.inf)
+            num_kept = (logits > _CONFIDENT).sum(1).max().clamp(min=num_kept).item()
+            torch._check(num_kept >= 1)  # an export cannot infer these bounds
+            torch._check(num_kept <= logits.shape[1])
+        best, places = logits.topk(num_kept)
+        in_count = torch.arange(best.shape[1], device=best.device) < count
+        return places, (in_count | (best > _CONFIDENT)) & (best > -torch.inf)
 
     def loss(self, maps: Sequence[Tensor], objects: Objects) -> LossTerms:
         """Objectness and box losses on sampled anchors.
@@ -115,25 +118,26 @@ class Rpn(nn.Module):
         """
         with torch.no_grad():
             shapes, grids = [self.shapes * s for s in self.strides], [m.shape[2:] for m in maps]
-            best, owners, is_peak = match_anchors(objects.boxes, shapes, self.strides, grids)
-            positive = (best >= _POSITIVE_IOU) | is_peak
-            negative = (best < _NEGATIVE_IOU) & ~is_peak
+            best_iou, owners, is_peak = match_anchors(objects.boxes, shapes, self.strides, grids)
+            positive = (best_iou >= _POSITIVE_IOU) | is_peak
+            negative = (best_iou < _NEGATIVE_IOU) & ~is_peak
             places, positive, used = sample(positive, negative, _SAMPLED, 0.5, self.training)
             gt_boxes = at_places(objects.boxes, owners.gather(1, places))
-            wanted = encode_deltas(gt_boxes, self.anchors(maps)[places])
+            gt_deltas = encode_deltas(gt_boxes, self.anchors(maps)[places])
 
         per_cell = len(self.shapes)
         patches = _patches(maps, places // per_cell)
         kernel = self.conv.weight.permute(0, 2, 3, 1).flatten(1)
         logits, deltas = self._outputs(F.linear(patches, kernel, self.conv.bias).relu())
-        own = torch.arange(places.shape[1], device=places.device) * per_cell + places % per_cell
-        by_score = F.binary_cross_entropy_with_logits(
-            logits.gather(1, own), positive.float(), reduction="none"
+        sampled = torch.arange(places.shape[1], device=places.device) * per_cell + places % per_cell
+        score_loss = F.binary_cross_entropy_with_logits(
+            logits.gather(1, sampled), positive.float(), reduction="none"
         )
-        by_box = F.smooth_l1_loss(at_places(deltas, own), wanted, reduction="none", beta=BOX_BETA)
+        pred_deltas = at_places(deltas, sampled)
+        box_loss = F.smooth_l1_loss(pred_deltas, gt_deltas, reduction="none", beta=BOX_BETA)
         return {
-            "proposal": Ratio((by_box.sum(-1) * positive).sum(), used.sum()),
-            "objectness": Ratio((by_score * used).sum(), used.sum()),
+            "proposal": Ratio((box_loss.sum(-1) * positive).sum(), used.sum()),
+            "objectness": Ratio((score_loss * used).sum(), used.sum()),
         }
 
 

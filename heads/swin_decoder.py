@@ -13,7 +13,10 @@ _DILATIONS = (3, 6, 12)
 
 
 class Aspp(nn.Module):
-    """Five views of a map, from one cell to the whole image, each a third as wide, and joined."""
+    """Atrous spatial pyramid pooling: five branches, each a third as wide, joined.
+
+    Their fields of view range from one cell to the whole image.
+    """
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -31,7 +34,7 @@ class Aspp(nn.Module):
 
 
 class PatchExpand(nn.Module):
-    """Each cell becomes `factor` x `factor` of them."""
+    """Upsamples by a linear layer: each cell becomes `factor` x `factor` of them."""
 
     def __init__(self, in_channels: int, out_channels: int, factor: int) -> None:
         super().__init__()
@@ -45,12 +48,12 @@ class PatchExpand(nn.Module):
 
 
 class _Stage(nn.Module):
-    def __init__(self, above: FeatureSpec, own: FeatureSpec, depth: int, window: int) -> None:
+    def __init__(self, above: FeatureSpec, spec: FeatureSpec, depth: int, window: int) -> None:
         super().__init__()
         from timm.models.swin_transformer import SwinTransformerBlock
 
-        width = own.channels
-        self.expand = PatchExpand(above.channels, width, above.stride // own.stride)
+        width = spec.channels
+        self.expand = PatchExpand(above.channels, width, above.stride // spec.stride)
         self.attention = SqueezeExcite(width, reduction=min(16, width))
         self.join = nn.Linear(2 * width, width)
         heads = max(n for n in range(1, max(1, width // 32) + 1) if width % n == 0)

@@ -43,10 +43,10 @@ class ConvDecoder(nn.Module):
     def forward(self, maps: Sequence[Tensor]) -> Tensor:
         above = None
         for level in reversed(range(len(maps))):
-            own = self.skips[level](maps[level])
+            merged = self.skips[level](maps[level])
             if above is not None:
-                own = own + F.interpolate(above, own.shape[2:], mode="bilinear")
-            above = self.mixers[level](own)
+                merged = merged + F.interpolate(above, merged.shape[2:], mode="bilinear")
+            above = self.mixers[level](merged)
         return self.finish(above)
 
 
@@ -102,19 +102,20 @@ class UnetHead(BatchHead):
         return logits.log_softmax(1)
 
     def loss(self, features: Features, targets: Targets) -> LossTerms:
-        """Pixels that are marked to be ignored, such as the padding, count for nothing."""
+        """Cross-entropy, and optionally Dice. Ignored pixels, such as the padding, do not count."""
         assert targets.semantic is not None
-        log_probs, truth = self(features), targets.semantic[:, None]
-        counted = truth != IGNORE
-        by_pixel = -log_probs.gather(1, (truth * counted).long()) * counted
-        losses: dict[str, Any] = {"pixels": Ratio(by_pixel.sum(), counted.sum())}
+        log_probs, gt_labels = self(features), targets.semantic[:, None]
+        valid = gt_labels != IGNORE
+        pixel_loss = -log_probs.gather(1, (gt_labels * valid).long()) * valid
+        losses: dict[str, Any] = {"pixels": Ratio(pixel_loss.sum(), valid.sum())}
         if self.dice_weight:
-            is_class = truth == torch.arange(log_probs.shape[1], device=truth.device)[:, None, None]
-            probs, true = log_probs.exp() * counted, is_class.sum((2, 3))
-            dice = 2 * (probs * is_class).sum((2, 3)) / (probs.sum((2, 3)) + true + 1e-6)
-            # For each class of each image, so that ranks' means make up that of the joined batch.
+            classes = torch.arange(log_probs.shape[1], device=gt_labels.device)
+            is_class = gt_labels == classes[:, None, None]
+            probs, gt_areas = log_probs.exp() * valid, is_class.sum((2, 3))
+            dice = 2 * (probs * is_class).sum((2, 3)) / (probs.sum((2, 3)) + gt_areas + 1e-6)
+            # Dice is per image and class, so that the mean over ranks equals the joined batch's.
             losses["dice"] = Ratio(
-                self.dice_weight * ((1 - dice) * (true > 0)).sum(), (true > 0).sum()
+                self.dice_weight * ((1 - dice) * (gt_areas > 0)).sum(), (gt_areas > 0).sum()
             )
         return losses
 

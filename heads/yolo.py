@@ -98,25 +98,25 @@ class YoloHead(BatchHead):
         gt_classes = targets.labels.gather(1, slots)[..., None] == classes
 
         ciou = complete_iou(pred_boxes, gt_boxes)
-        by_class = _bce(class_logits, gt_classes.float()).sum(-1)
-        by_anchor = _bce(objectness, ciou.detach().clamp(min=0) * positive)
-        # Sums for each assigned anchor, so that their balance does not depend on how dense the
-        # objects are. A batch with none is weighed as if it held a small one.
-        least = 3 * ANCHORS_PER_CELL
-        count = positive.sum() / least
+        class_loss = _bce(class_logits, gt_classes.float()).sum(-1)
+        objectness_loss = _bce(objectness, ciou.detach().clamp(min=0) * positive)
+        # Every sum is divided by the number of assigned anchors, so that their balance does not
+        # depend on how dense the objects are. An empty batch is weighed as one small object.
+        min_count = 3 * ANCHORS_PER_CELL
+        count = positive.sum() / min_count
         return {
-            "box": Ratio(self.box_weight / least * ((1 - ciou) * positive).sum(), count),
-            "objectness": Ratio(self.objectness_weight / least * by_anchor.sum(), count),
-            "class": Ratio(self.class_weight / least * (by_class * positive).sum(), count),
+            "box": Ratio(self.box_weight / min_count * ((1 - ciou) * positive).sum(), count),
+            "objectness": Ratio(self.objectness_weight / min_count * objectness_loss.sum(), count),
+            "class": Ratio(self.class_weight / min_count * (class_loss * positive).sum(), count),
         }
 
     def outputs(self, features: Features, threshold: float | Tensor) -> Outputs:
         """Each anchor's best class, scored by objectness times class probability, after NMS."""
         boxes, objectness, class_logits = self(features)
-        best, labels = class_logits.max(-1)
-        scores = objectness.sigmoid() * best.sigmoid()
+        best_logits, labels = class_logits.max(-1)
+        scores = objectness.sigmoid() * best_logits.sigmoid()
         return suppress(boxes, scores, labels, threshold, self.nms_iou)
 
 
-def _bce(logits: Tensor, wanted: Tensor) -> Tensor:
-    return F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+def _bce(logits: Tensor, targets: Tensor) -> Tensor:
+    return F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
