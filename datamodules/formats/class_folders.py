@@ -8,14 +8,14 @@ from lightning_plants.datamodules.formats.source import Source
 
 
 def class_of_folders(source: Source) -> dict[str, str]:
-    """The outermost folder that tells images apart names their class."""
+    """Each folder's class: the name of the outermost folder that tells the images apart."""
     parts = {
         folder: [p for p in folder.split("/") if p and not (split_named(p) or is_role(p))]
         for folder in set(map(parent, source.photos))
     }
-    while len({own[0] for own in parts.values() if own}) == 1:
-        parts = {folder: own[1:] for folder, own in parts.items()}
-    return {folder: tidy(own[0]) for folder, own in parts.items() if own}
+    while len({names[0] for names in parts.values() if names}) == 1:
+        parts = {folder: names[1:] for folder, names in parts.items()}
+    return {folder: tidy(names[0]) for folder, names in parts.items() if names}
 
 
 def is_present(source: Source) -> bool:
@@ -36,4 +36,5 @@ def read(source: Source) -> tuple[list[str], list[Sample]]:
 
 
 def read_unlabelled(source: Source) -> tuple[list[str], list[Sample]]:
+    """No class names, and a sample with no labels for each photo."""
     return [], source.samples(source.photos)

@@ -17,7 +17,7 @@ _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")
 
 
 def tidy(name: object) -> str:
-    """Stray spaces, invisible characters and macOS's way of writing accents make no new class."""
+    """Normalise a class name: stray spaces, invisible characters and macOS's form of accents."""
     visible = _INVISIBLE.sub("", "" if name is None else str(name))
     return unicodedata.normalize("NFC", " ".join(visible.split()))
 
@@ -40,7 +40,7 @@ def listed_classes(source: Source) -> tuple[str, list[str]] | None:
 
 
 def checked_names(file: str, names: Any) -> list[str]:
-    """A declared list of names, each there and each once."""
+    """Tidy a declared list of class names, and refuse blank or repeated ones."""
     if len(names) > MAX_CLASSES or not all(isinstance(name, str) for name in names):
         raise Fault(f"{file}: expected at most {MAX_CLASSES:,} class names, as [apple, pear].")
     names = list(map(tidy, names))
@@ -56,7 +56,7 @@ def checked_names(file: str, names: Any) -> list[str]:
 def order_classes(
     source: Source, used: Mapping[str, str], declared: list[str] | None = None
 ) -> list[str]:
-    """The declared names, else those of a list file that holds all in use, else sorted.
+    """The class names in order: as declared, else as in a list file that has all, else sorted.
 
     Args:
         source: The folder.
@@ -75,7 +75,7 @@ def order_classes(
     for name in sorted(used):
         spellings[name.casefold()].append(f"'{name}' ({used[name]})")
     for alike in spellings.values():
-        if len(alike) > 1:  # a slip, or genotypes such as Aa and AA
+        if len(alike) > 1:  # a typo, or genotypes such as Aa and AA
             source.faults.append(
                 f"The classes {comma_list(alike)} differ only in case. Give them one spelling or, "
                 "if they do differ, list every class in a classes.txt."

@@ -34,13 +34,17 @@ def is_present(source: Source) -> bool:
 
 
 def split_of(source: Source, file: str) -> str | None:
-    """`instances_val.json`, `valid/_annotations.coco.json`; not a file named after its image."""
-    own = None if source.index.find(stem(file)) else split_named(stem(file), strict=False)
-    return own or split_of_folder(parent(file))
+    """The split that a file's name or folder gives, or None.
+
+    Examples are `instances_val.json` and `valid/_annotations.coco.json`. The name of a file that is
+    named after its image does not count.
+    """
+    by_name = None if source.index.find(stem(file)) else split_named(stem(file), strict=False)
+    return by_name or split_of_folder(parent(file))
 
 
 def annotation_files(source: Source) -> list[str]:
-    """Those of the training split first."""
+    """The COCO files, those of the training split first."""
     return sorted(_files(source), key=lambda file: split_of(source, file) != "train")
 
 
@@ -100,7 +104,10 @@ def parse(source: Source, file: str) -> tuple[list[str], list[Record]]:
 
 
 def class_names(content: dict[str, Any]) -> list[str]:
-    """By rising id. Roboflow lists its project as a category too, the parent of the real ones."""
+    """The category names by rising id, without unused parents or an unused background.
+
+    Roboflow lists its project as a category too, the parent of the real ones.
+    """
     categories = sorted(content["categories"], key=lambda category: _id_order(category["id"]))
     used = {id_key(annotation.get("category_id")) for annotation in content["annotations"]}
     parents = {
@@ -115,12 +122,14 @@ def class_names(content: dict[str, Any]) -> list[str]:
 
 
 def thing_in(name: str, annotation: dict[str, Any]) -> Thing:
-    drawn = annotation.get("segmentation") or []
+    """The object that an annotation describes, with its outlines or run-length mask."""
+    segmentation = annotation.get("segmentation") or []
     shape: Shape
-    if isinstance(drawn, dict):
-        shape = checked_runs(drawn)
+    if isinstance(segmentation, dict):
+        shape = checked_runs(segmentation)
     else:
-        parts = drawn if drawn and isinstance(drawn[0], list) else [drawn]
+        is_nested = segmentation and isinstance(segmentation[0], list)
+        parts = segmentation if is_nested else [segmentation]
         outlines = (np.array(part, np.float32).reshape(-1, 2) for part in parts)
         shape = [outline for outline in outlines if len(outline) > 2]
         if not all(np.isfinite(outline).all() for outline in shape):
@@ -137,7 +146,7 @@ def thing_in(name: str, annotation: dict[str, Any]) -> Thing:
 
 
 def id_key(value: Any) -> str:
-    """One id, whether it is written 7, 7.0 or "7"."""
+    """An id as a string that is the same for 7, 7.0 and "7"."""
     return str(value).removesuffix(".0")
 
 
@@ -150,12 +159,12 @@ def _is_set(flag: Any) -> bool:
 
 
 def _by_id(items: list[Any], what: str, make: Any) -> dict[str, Any]:
-    found = {}
+    table = {}
     for item in items:
-        if id_key(item["id"]) in found:
+        if id_key(item["id"]) in table:
             raise ValueError(f"two of its {what} have the id {item['id']}")
-        found[id_key(item["id"])] = make(item)
-    return found
+        table[id_key(item["id"])] = make(item)
+    return table
 
 
 def _look_up(table: dict[str, Any], annotation: dict[str, Any], field: str) -> Any:

@@ -67,11 +67,11 @@ def _thing(node: Element, record: Record) -> Thing | None:
     elif node.tag == "mask":
         left, top, width, height = numbers("left", "top", "width", "height").astype(int).tolist()
         counts = [int(count) for count in node.attrib["rle"].split(",")]
-        # These runs go along the rows.
+        # CVAT's runs go along the rows and COCO's down the columns, hence the transpose.
         patch = decode_runs(checked_runs({"size": [width, height], "counts": counts})).T
         return Thing(name, *placed_runs(patch, left, top, record.size))
     else:
         return None
     centre, cos, sin = outline.mean(0), np.cos(angle), np.sin(angle)
-    turned = (outline - centre) @ np.array([[cos, sin], [-sin, cos]]) + centre
-    return Thing.outlined(name, [turned.astype(np.float32)])
+    rotated = (outline - centre) @ np.array([[cos, sin], [-sin, cos]]) + centre
+    return Thing.outlined(name, [rotated.astype(np.float32)])

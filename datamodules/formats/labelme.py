@@ -37,17 +37,17 @@ def read(source: Source) -> tuple[list[str], list[Sample]]:
     stems = {stem(image) for image in source.photos}
     named = {file for file in source.named(".json") if stem(file) in stems}
     others = source.files_with(".json", _MARKER, without=named)
-    records, carried = {}, {}
+    records, has_image = {}, {}
     for file in sorted({*named, *others}):
         with entry(source, file):
             content = source.json(file)
             if isinstance(content, dict) and "shapes" in content:
                 records[file] = parse(source, file, content)
-                carried[file] = bool(content.get("imageData"))
+                has_image[file] = bool(content.get("imageData"))
     paired = pair(source, records, source.photos)
     unpaired = records.keys() - set(paired.values())
     # An embedded image is the one that was labelled; a file of its old name may be another.
-    embedded = {file: records.pop(file) for file in sorted(unpaired) if carried[file]}
+    embedded = {file: records.pop(file) for file in sorted(unpaired) if has_image[file]}
     by_image = attach(source, records, paired)
     for file, record in embedded.items():
         name = posixpath.join(parent(file), record.image.replace("\\", "/").rpartition("/")[2])
@@ -60,7 +60,7 @@ def read(source: Source) -> tuple[list[str], list[Sample]]:
 
 
 def parse(source: Source, file: str, content: dict[str, Any]) -> Record:
-    """Shapes of one class that share a group id are the parts of one object."""
+    """A file's record. Shapes of one class that share a group id are the parts of one object."""
     size = recorded_size(content.get("imageWidth"), content.get("imageHeight"))
     if len(content["shapes"]) > MAX_OBJECTS:
         raise too_many_objects(file)
@@ -75,11 +75,12 @@ def parse(source: Source, file: str, content: dict[str, Any]) -> Record:
                 parts[(place,) if group is None else (thing.name, group)].append(thing)
             else:
                 source.warn("Shapes with no area were passed over", where)
-    things = [own[0] if len(own) == 1 else _joined(own, size) for own in parts.values()]
+    things = [pieces[0] if len(pieces) == 1 else _joined(pieces, size) for pieces in parts.values()]
     return Record(file, str(content.get("imagePath") or ""), size, things)
 
 
 def thing_in(shape: dict[str, Any], size: Size | None) -> Thing | None:
+    """The object that a shape describes, or None if it has no area or no class."""
     kind, name = shape.get("shape_type") or "polygon", shape["label"]
     points = np.array(shape["points"], np.float32).reshape(-1, 2)
     if tidy(name) in _NO_CLASS:

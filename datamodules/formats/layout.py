@@ -40,18 +40,18 @@ def split_named(part: str, strict: bool = True) -> str | None:
 
 @lru_cache(4096)
 def split_of_folder(folder: str) -> str | None:
-    """The split that the innermost telling part of a folder's path names."""
+    """The split of a folder, from the innermost part of its path that names one."""
     return next(filter(None, map(split_named, reversed(folder.split("/")))), None)
 
 
 @lru_cache(4096)
 def _without_roles(folder: str) -> tuple[str, ...]:
-    """`images/train`, `labels/train` and `train_labels` are all the same place."""
+    """A folder's words without roles: `images/train`, `labels/train` and `train_labels` agree."""
     return tuple(_SPLIT_WORDS.get(w, w) for w in _words(folder) if not _ROLE.fullmatch(w))
 
 
 def place_without_split(folder: str) -> str:
-    """`leaf/` for `train/leaf` and for `val/images/leaf` alike."""
+    """A folder's path without splits and roles: `leaf/` for `train/leaf` and `val/images/leaf`."""
     return "".join(f"{word}/" for word in _without_roles(folder) if word not in _SPLIT_WORDS)
 
 
@@ -72,7 +72,7 @@ def is_mask(name: str) -> bool:
 
 
 def stem_without_role(name: str) -> str:
-    """`009` for `009_image.jpg` and for `009_mask.png` alike."""
+    """A file's stem without its role: `009` for `009_image.jpg` and for `009_mask.png`."""
     return _ENDING.sub("", stem(name))
 
 
@@ -103,25 +103,25 @@ def pair(
     for place in places:
         anywhere = place is places[-1]
         settled = {parent(label) for label in label_of.values()} if anywhere else set()
-        found: dict[object, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        matches: dict[object, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
         for label in labels:
             if parent(label) not in settled:
-                found[place(label)][0].append(label)
-        for image in images if found else ():
-            if (where := place(image)) in found:
-                found[where][1].append(image)
-        for own_labels, own_images in found.values():
-            splits = {split_of_folder(parent(name)) for name in own_labels + own_images} - {None}
-            if not own_images or len(splits) > 1:
+                matches[place(label)][0].append(label)
+        for image in images if matches else ():
+            if (where := place(image)) in matches:
+                matches[where][1].append(image)
+        for label_files, image_files in matches.values():
+            splits = {split_of_folder(parent(name)) for name in label_files + image_files} - {None}
+            if not image_files or len(splits) > 1:
                 continue
-            if len(own_labels) + len(own_images) > 2:
+            if len(label_files) + len(image_files) > 2:
                 folder.faults.append(
-                    f"{comma_list(own_labels)} and {comma_list(own_images)} share a name, "
-                    "so it is unclear "
-                    "which labels belong to which image. Rename or remove the extra files."
+                    f"{comma_list(label_files)} and {comma_list(image_files)} share a name, "
+                    "so it is unclear which labels belong to which image. "
+                    "Rename or remove the extra files."
                 )
-            for i in range(max(len(own_labels), len(own_images))):
-                label_of[own_images[i % len(own_images)]] = own_labels[i % len(own_labels)]
+            for i in range(max(len(label_files), len(image_files))):
+                label_of[image_files[i % len(image_files)]] = label_files[i % len(label_files)]
         taken = set(label_of.values())
         labels = [label for label in labels if label not in taken]
         images = [image for image in images if image not in label_of]
@@ -141,17 +141,18 @@ class PathIndex:
         written = written.strip().replace("\\", "/")
         parts = fold(written).split("/")
         # A bare stem may hold dots, so the whole of it is tried first.
-        whole = self._by_stem.get(parts[-1], [])
-        candidates = whole or self._by_stem.get(stem(parts[-1]), []) * is_image(parts[-1])
+        candidates = self._by_stem.get(parts[-1], [])
+        if not candidates and is_image(parts[-1]):
+            candidates = list(self._by_stem.get(stem(parts[-1]), []))
         if len(candidates) < 2:
             return candidates
         split = split_of_folder(parent(near)) or split_named(stem(near), strict=False)
 
         def likeness(name: str) -> tuple[int, ...]:
-            own = fold(name).split("/")
+            name_parts = fold(name).split("/")
             return (
-                own[-1] == parts[-1],
-                _shared(own[-2::-1], parts[-2::-1]),
+                name_parts[-1] == parts[-1],
+                _shared(name_parts[-2::-1], parts[-2::-1]),
                 _shared(name.split("/")[:-1], near.split("/")[:-1]),
                 split is not None and split_of_folder(parent(name)) == split,
                 parent(name) == parent(near),

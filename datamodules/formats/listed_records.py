@@ -7,6 +7,8 @@ from lightning_plants.datamodules.formats.source import Source
 
 
 class ListedRecords:
+    """Collects the records of such files, and matches each to its image."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self._records: dict[str, Record] = {}
@@ -25,7 +27,10 @@ class ListedRecords:
                 self.source.declared.setdefault(split, []).append(image)
 
     def assemble(self, declared: list[str] | None) -> tuple[list[str], list[Sample]]:
-        """An image that no file lists was not part of the export, so it is no background."""
+        """Class names and samples. Unlisted images are excluded, not taken for background.
+
+        An image that no file lists was not part of the export.
+        """
         names, samples = assemble(self.source, self._records, declared)
         others = self.source.samples(i for i in self.source.photos if i not in self._records)
         for sample in others:

@@ -32,40 +32,45 @@ class Value(NamedTuple):
     box: list[float]
 
     def key(self, by_colour: bool) -> int:
+        """What a legend looks this value up by: its colour or its number."""
         return self.colour if by_colour or self.number is None else self.number
 
 
 class MaskContent(NamedTuple):
+    """A mask file's size and the values that occur in it."""
+
     file: str
     size: Size
     values: list[Value]
 
 
 class Legend(NamedTuple):
+    """The class names, and the label of each mask value or colour."""
+
     names: list[str]  # the background first
     labels: dict[int, int]
     by_colour: bool
 
 
 def legend(source: Source, masks: Sequence[MaskContent]) -> Legend:
-    """From the user's option, the export's own table, or the values themselves."""
-    given = source.options.mask_classes or _exported_table(source)
-    found = _given(given, masks) if given else _inferred(source, masks)
-    if len(found.names) > IGNORE:
-        raise Fault(f"The masks hold {len(found.names)} classes; the limit is {IGNORE}. {_HOW}")
+    """The masks' legend, from the user's option, the export's table, or the values themselves."""
+    table = source.options.mask_classes or _exported_table(source)
+    result = _from_table(table, masks) if table else _inferred(source, masks)
+    if len(result.names) > IGNORE:
+        raise Fault(f"The masks hold {len(result.names)} classes; the limit is {IGNORE}. {_HOW}")
     for mask in masks:
-        keys = [value.key(found.by_colour) for value in mask.values]
-        if strange := [_shown(key, found.by_colour) for key in keys if key not in found.labels]:
+        keys = [value.key(result.by_colour) for value in mask.values]
+        if unknown := [_key_text(k, result.by_colour) for k in keys if k not in result.labels]:
             source.faults.append(
-                f"{mask.file}: the values {comma_list(strange)} belong to none of the classes "
-                f"{comma_list(found.names)}. {_HOW}"
+                f"{mask.file}: the values {comma_list(unknown)} belong to none of the classes "
+                f"{comma_list(result.names)}. {_HOW}"
             )
-        if any(found.labels.get(key) == IGNORE for key in keys):
+        if any(result.labels.get(key) == IGNORE for key in keys):
             source.warn("Pixels marked void count for no class", mask.file)
-    return found
+    return result
 
 
-def _shown(key: int, by_colour: bool) -> str:
+def _key_text(key: int, by_colour: bool) -> str:
     return f"#{key:06x}" if by_colour else str(key)
 
 
@@ -92,10 +97,10 @@ def _key(name: str, value: str, by_colour: bool) -> int:
     return red << 16 | green << 8 | blue
 
 
-def _given(given: Mapping[str, str | int], masks: Sequence[MaskContent]) -> Legend:
-    by_colour = not all(str(value).isdigit() for value in given.values())
-    keys = {tidy(name): _key(name, str(value), by_colour) for name, value in given.items()}
-    if len(set(keys.values())) < len(given):
+def _from_table(table: Mapping[str, str | int], masks: Sequence[MaskContent]) -> Legend:
+    by_colour = not all(str(value).isdigit() for value in table.values())
+    keys = {tidy(name): _key(name, str(value), by_colour) for name, value in table.items()}
+    if len(set(keys.values())) < len(table):
         raise Fault(f"Two mask classes share a value or a name. {_HOW}")
     void = keys.pop("ignore", _VOC_VOID if by_colour else IGNORE)
     has_zero = any(value.key(by_colour) == 0 for mask in masks for value in mask.values)
@@ -123,19 +128,22 @@ def _inferred(source: Source, masks: Sequence[MaskContent]) -> Legend:
     # Among grey levels that are spread out to be seen, as 0, 128 and 255, white is a class too.
     if by_colour or highest < _SPREAD_OUT:
         keys = [key for key in keys if key != void]
-    shown = [_shown(key, by_colour) for key in keys]
+    key_names = [_key_text(key, by_colour) for key in keys]
     if names and (len(keys) != 2 or len(names) > 2):
-        raise Fault(f"{file} does not say which class has which of {comma_list(shown)}. {_HOW}")
+        raise Fault(f"{file} does not say which class has which of {comma_list(key_names)}. {_HOW}")
     if not names:
         source.warn(
-            "Mask classes are named by value; --data.mask_classes names them", comma_list(shown)
+            "Mask classes are named by value; --data.mask_classes names them", comma_list(key_names)
         )
     labels = {void: IGNORE} | {key: label for label, key in enumerate(keys)}
-    return Legend(_with_background(names, 2) or ["background", *shown[1:]], labels, by_colour)
+    return Legend(_with_background(names, 2) or ["background", *key_names[1:]], labels, by_colour)
 
 
 def _numbers_agree(values: Sequence[Value]) -> bool:
-    """Tools that shrink PNGs number each file's palette afresh, and then only colours agree."""
+    """Whether palette indices stand for the same colours in all masks.
+
+    Tools that shrink PNGs number each file's palette afresh, and then only colours agree.
+    """
     if any(value.number is None for value in values):
         return False
     palette = {(v.number, v.colour) for v in values if v.colour not in (-1, v.key(False) * _GREY)}
@@ -143,19 +151,19 @@ def _numbers_agree(values: Sequence[Value]) -> bool:
 
 
 def _two_tone(source: Source, values: Sequence[Value], names: list[str]) -> Legend:
-    front = _WHITE if source.options.mask_foreground == "white" else 0
-    covered = sum(value.pixels for value in values if value.colour == front)
+    foreground = _WHITE if source.options.mask_foreground == "white" else 0
+    covered = sum(value.pixels for value in values if value.colour == foreground)
     share = covered / max(1, sum(value.pixels for value in values))
-    if share > 0.5 and front == _WHITE:
+    if share > 0.5 and foreground == _WHITE:
         source.warn(
             "White is taken for the foreground; if black is, pass --data.mask_foreground black",
             f"{share:.0%} of the masks is white",
         )
     names = _with_background(names, 2) or ["background", "foreground"]
-    return Legend(names, {_WHITE - front: 0, front: 1}, True)
+    return Legend(names, {_WHITE - foreground: 0, foreground: 1}, True)
 
 
 def _with_background(names: list[str], needed: int) -> list[str]:
-    """A list that is one short has left the background out."""
+    """The names, with "background" put first if the list is one short and has left it out."""
     is_short = names and len(names) == needed - 1 and names[0].lower() not in BACKGROUND_NAMES
     return ["background", *names] if is_short else [n for n in names if n != "__ignore__"]

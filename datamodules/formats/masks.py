@@ -64,14 +64,14 @@ def _content(source: Source, file: str) -> MaskContent | UserError:
             "Save it with one value for each class, resized by nearest neighbour."
         )
     colours = values if picture.mode != "P" else mask_values(picture, True).ravel()[firsts]
-    found = []
+    entries = []
     for value, colour, count in zip(
         values.tolist(), colours.tolist(), counts.tolist(), strict=True
     ):
         grey = colour & 255 if colour == (colour & 255) * 0x010101 else None
         index = value if is_wide or picture.mode == "P" else grey
-        found.append(Value(index, -1 if is_wide else colour, count, extent(pixels == value)))
-    return MaskContent(file, picture.size, found)
+        entries.append(Value(index, -1 if is_wide else colour, count, extent(pixels == value)))
+    return MaskContent(file, picture.size, entries)
 
 
 def read(source: Source) -> tuple[list[str], list[Sample]]:
@@ -99,7 +99,8 @@ def read(source: Source) -> tuple[list[str], list[Sample]]:
         with source.collecting():
             content, header = contents[sample.name], source.header(sample.name)
             turn = needs_turning(source, header, content.size, sample.name, content.file)
-            sample.mask = MaskFile(content.file, labels, by_colour, header.orientation * turn)
+            orientation = header.orientation if turn else 0
+            sample.mask = MaskFile(content.file, labels, by_colour, orientation)
             _set_extents(source, sample, content, labels, by_colour)
     return names, samples
 

@@ -18,20 +18,23 @@ def _file(source: Source, name: str) -> str | None:
 
 
 def has_102(source: Source) -> bool:
+    """Whether the folder is Oxford Flowers 102."""
     return bool(_file(source, "imagelabels.mat"))
 
 
 def has_17(source: Source) -> bool:
+    """Whether the folder is Oxford Flowers 17."""
     return bool(_file(source, "datasplits.mat"))
 
 
 def read_102(source: Source) -> tuple[list[str], list[Sample]]:
+    """Read Flowers 102, with the authors' splits."""
     (labels,) = _arrays(source, "imagelabels.mat", ["labels"])
     return _read(source, labels - 1, _arrays(source, "setid.mat", ["trnid", "valid", "tstid"]))
 
 
 def read_17(source: Source) -> tuple[list[str], list[Sample]]:
-    """80 images a class, in order, and the first of the authors' three splits."""
+    """Read Flowers 17: 80 images a class, in order, and the first of the authors' three splits."""
     splits = _arrays(source, "datasplits.mat", ["trn1", "val1", "tst1"])
     return _read(source, np.arange(17 * 80) // 80, splits)
 

@@ -11,6 +11,8 @@ _FORMAT_VERSION = 1
 
 
 class Progress(NamedTuple):
+    """The images with no label file: those still to label, and those known to be empty."""
+
     to_do: set[str]
     empty: set[str]
 
@@ -28,5 +30,6 @@ class Progress(NamedTuple):
             ) from error
 
     def content(self) -> bytes:
-        lists = {name: sorted(own) for name, own in self._asdict().items()}
+        """The bytes of the progress file."""
+        lists = {name: sorted(images) for name, images in self._asdict().items()}
         return json.dumps({"format_version": _FORMAT_VERSION, **lists}, indent=1).encode()

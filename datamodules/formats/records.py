@@ -38,6 +38,7 @@ class Thing:
 
     @classmethod
     def outlined(cls, name: str, outlines: list[np.ndarray]) -> "Thing":
+        """An object from its outlines, with the box that encloses them."""
         return cls(name, enclosing_box(np.concatenate(outlines)), outlines)
 
 
@@ -58,7 +59,7 @@ def number(value: Any) -> float:
 
 
 def recorded_size(width: Any, height: Any) -> Size | None:
-    """None where a tool left the size out, or wrote zeros."""
+    """The image size that a label file states; None where a tool left it out, or wrote zeros."""
     try:
         size = [round(number(str(side or "").strip() or 0)) for side in (width, height)]
     except (ValueError, OverflowError):
@@ -132,7 +133,7 @@ def _turned(thing: Thing, header: Header) -> Thing:
 
 
 def add_unlabelled(source: Source, samples: list[Sample]) -> None:
-    """For formats with a file for each image: the images that have none."""
+    """Add a sample for each image with no label file, in formats with a file for each image."""
     source.labelled = {sample.name for sample in samples}
     samples += source.samples(image for image in source.photos if image not in source.labelled)
     samples.sort(key=lambda sample: sample.name)

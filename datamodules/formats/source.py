@@ -53,9 +53,11 @@ class Source(Folder):
 
     @cached_property
     def index(self) -> PathIndex:
+        """Finds the photos by the paths that label files give."""
         return PathIndex(self.photos)
 
     def header(self, image: str) -> Header:
+        """An image's size and orientation, read once."""
         if image not in self._headers:
             self._headers[image] = read_header(self.root / image)
         return self._headers[image]
@@ -110,8 +112,8 @@ class Source(Folder):
         """Give a sample the objects that `file` lists, as xyxy boxes clipped to the image."""
         if len(labels) > MAX_OBJECTS:
             raise too_many_objects(file)
-        given = np.asarray(boxes, np.float32).reshape(-1, 4)
-        clipped = np.minimum(np.maximum(given, 0), np.array(sample.size * 2, np.float32))
+        xyxy = np.asarray(boxes, np.float32).reshape(-1, 4)
+        clipped = np.minimum(np.maximum(xyxy, 0), np.array(sample.size * 2, np.float32))
         keep = (clipped[:, 2:] - clipped[:, :2]).min(1) > 0.999
         sample.boxes, sample.labels = clipped, np.array(labels, np.int64)
         sample.shapes = shapes if shapes and any(shapes) else None
@@ -124,9 +126,11 @@ class Source(Folder):
                 sample.shapes = [sample.shapes[index] for index in np.flatnonzero(keep)]
 
     def note_orphan(self, file: str) -> None:
+        """Warn of a label file that has no image."""
         self.warn("Label files with no image were passed over", file)
 
     def exclude(self, sample: Sample, why: str) -> None:
+        """Leave a sample out of every split, with a warning that says why."""
         sample.split = EXCLUDED
         self.warn(f"Images were left out, as {why}", sample.name)
 

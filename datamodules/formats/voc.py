@@ -30,6 +30,7 @@ def is_present(source: Source) -> bool:
 
 
 def parse_xml(file: str, content: bytes) -> Element:
+    """Parse XML without expanding entities. Malformed content is a `Fault`."""
     try:
         return fromstring(content.lstrip())
     except DefusedXmlException as error:
@@ -39,16 +40,18 @@ def parse_xml(file: str, content: bytes) -> Element:
 
 
 def size_in(root: Element) -> Size | None:
+    """The image size that an annotation states, if any."""
     return recorded_size(root.findtext("size/width"), root.findtext("size/height"))
 
 
 def thing_in(node: Element) -> Thing:
+    """The object that an `<object>` element describes."""
     sides = {side.tag: side.text or "" for side in node.findall("bndbox/*")}
     return Thing(node.findtext("name", ""), [number(sides[tag]) for tag in VOC_SIDES])
 
 
 def parse(source: Source, file: str) -> Record | None:
-    """None for XML of another kind."""
+    """A VOC file's record, or None for XML of another kind."""
     root = parse_xml(file, source.bytes(file, _MAX_BYTES))
     if root.tag != "annotation":
         return None
@@ -68,10 +71,10 @@ def parse(source: Source, file: str) -> Record | None:
 def read(source: Source) -> tuple[list[str], list[Sample]]:
     files = source.named(".xml")
     paired = pair(source, files, source.photos)
-    homes = set(map(parent, paired.values()))
+    label_folders = set(map(parent, paired.values()))
     records = {}
     for file in files:
-        if parent(file) in homes or not paired:
+        if parent(file) in label_folders or not paired:
             with entry(source, file):
                 if record := parse(source, file):
                     records[file] = record

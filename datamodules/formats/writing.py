@@ -18,7 +18,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def rounded(values: Any) -> Any:
-    """Pixels, to a hundredth."""
+    """Pixel coordinates as plain floats or lists, rounded to a hundredth."""
     return np.asarray(values, np.float64).round(2).tolist()
 
 
@@ -27,6 +27,7 @@ def _outlines(thing: Thing) -> list[np.ndarray]:
 
 
 def class_list(names: Iterable[str]) -> str:
+    """The text of a `classes.txt`: one name a line."""
     return "".join(f"{name}\n" for name in names)
 
 
@@ -35,13 +36,14 @@ def json_text(content: Any, indent: int | str | None = None) -> str:
 
 
 def yolo_line(thing: Thing, label: int, size: Size) -> str:
-    """Its first outline, as the format has room for one; or its box."""
+    """An object's YOLO line: its first outline, as the format has room for one, or else its box."""
     low, high = np.reshape(thing.box, (2, 2))
     points = _outlines(thing)[0] if _outlines(thing) else np.array([(low + high) / 2, high - low])
     return " ".join([str(label), *(f"{x:.7f}" for x in (points / size).ravel())])
 
 
 def voc_number(value: float) -> str:
+    """A coordinate to two decimal places, without trailing zeros."""
     return f"{value:.2f}".rstrip("0").rstrip(".")
 
 
@@ -67,13 +69,13 @@ def voc_document(image: str, size: Size, things: Iterable[Thing] = ()) -> Elemen
 
 
 def xml_text(root: Element, inner_indent: str = "") -> str:
-    """With an `inner_indent`, as it stands within the root."""
+    """An element as indented XML. With an `inner_indent`, it is indented as a child of the root."""
     ElementTree.indent(root, inner_indent or "\t", bool(inner_indent))
     return inner_indent + ElementTree.tostring(root, "unicode") + "\n"
 
 
 def labelme_shapes(thing: Thing, group: int | None = None) -> list[dict[str, Any]]:
-    """A rectangle, or a polygon for each outline. Several are tied by the `group`."""
+    """An object's LabelMe shapes: a rectangle, or a polygon an outline, tied by the `group`."""
     outlines = _outlines(thing)
     return [
         {
@@ -107,11 +109,11 @@ def coco_geometry(thing: Thing) -> dict[str, Any]:
     if isinstance(thing.shape, dict):
         return fields | {"area": sum(thing.shape["counts"][1::2]), "segmentation": thing.shape}
     if thing.shape:
-        turned = [
+        double_areas = [
             (o[:, 0] @ np.roll(o[:, 1], 1) - o[:, 1] @ np.roll(o[:, 0], 1)) for o in thing.shape
         ]
         parts = [rounded(outline.ravel()) for outline in thing.shape]
-        return fields | {"area": rounded(np.abs(turned).sum() / 2), "segmentation": parts}
+        return fields | {"area": rounded(np.abs(double_areas).sum() / 2), "segmentation": parts}
     return fields
 
 

@@ -16,6 +16,7 @@ _PROSE = re.compile(r"readme|licen[cs]e|notes?$|requirements", re.IGNORECASE)
 
 
 def label_files(source: Source) -> list[str]:
+    """The text files that may hold labels: all but the class lists."""
     return [name for name in source.named(".txt") if not is_class_list(name)]
 
 

@@ -15,28 +15,28 @@ from lightning_plants.datamodules.formats.source import Source
 
 @dataclass
 class Description:
-    """What a folder declares. `file` is where the class names stand."""
+    """What a folder declares. `file` is the one that lists the class names."""
 
     file: str | None = None
     names: list[str] | None = None
     has_keypoints: bool = False
 
 
-def folder_of(given: Path) -> tuple[Path, str | None]:
+def folder_of(path: Path) -> tuple[Path, str | None]:
     """The folder to read, and the `data.yaml` if that is what was given.
 
     A YAML file that is kept apart from its images, as Ultralytics allows, says where they are.
     """
-    if given.suffix not in (".yaml", ".yml") or not given.is_file():
-        return given, None
-    content = parse_yaml(given.name, given.read_bytes()[:MAX_YAML_BYTES])
+    if path.suffix not in (".yaml", ".yml") or not path.is_file():
+        return path, None
+    content = parse_yaml(path.name, path.read_bytes()[:MAX_YAML_BYTES])
     keys = content if isinstance(content, dict) else {}
     stated, train = keys.get("path"), keys.get("train")
     # A copied data set still names the original's path, so its own images come first.
-    own = isinstance(train, str) and (given.parent / train).exists()
-    if isinstance(stated, str) and not own and (given.parent / stated).is_dir():
-        return (given.parent / stated).resolve(), str(given)
-    return given.parent, given.name
+    has_images = isinstance(train, str) and (path.parent / train).exists()
+    if isinstance(stated, str) and not has_images and (path.parent / stated).is_dir():
+        return (path.parent / stated).resolve(), str(path)
+    return path.parent, path.name
 
 
 def describe(source: Source) -> Description:
@@ -66,17 +66,17 @@ def _yaml_of(source: Source) -> tuple[str, dict[str, Any]] | None:
     depth = min((file.count("/") for file in usual or files), default=0)
     files = [file for file in usual or files if file.count("/") == depth]
     contents = {file: source.yaml(file) for file in files}
-    found = [
+    described = [
         (file, content)
         for file, content in contents.items()
         if isinstance(content, dict) and ("names" in content or "nc" in content or usual or chosen)
     ]
-    if len(found) > 1:
-        listed = comma_list(file for file, _ in found)
+    if len(described) > 1:
+        listed = comma_list(file for file, _ in described)
         raise Fault(f"{listed} each describe a data set. Give one of them as --data.root.")
-    if not found and (usual or chosen):
+    if not described and (usual or chosen):
         raise Fault(f"{files[0]}: expected lines such as `names: [apple, pear]`.")
-    return found[0] if found else None
+    return described[0] if described else None
 
 
 def _names(source: Source, file: str, names: Any) -> Any:

@@ -11,6 +11,8 @@ _OVERHANG = 0.5  # tools let a box reach past the edge; beyond this the unit mus
 
 
 class Row(NamedTuple):
+    """One parsed line, in shares of the image's size."""
+
     label: int
     box: list[float]  # xyxy
     outline: np.ndarray | None = None  # (P, 2)
@@ -35,7 +37,7 @@ def numbers_in(line: str) -> list[float]:
 
 
 def parse_row(line: str, has_keypoints: bool = False) -> Row:
-    """Raises a ValueError that says what is wrong."""
+    """Parse one line of a label file. Raises a ValueError that says what is wrong."""
     label, *values = numbers_in(line) or [math.nan]
     if not math.isfinite(label + sum(values)):
         raise ValueError("it holds something other than numbers")
