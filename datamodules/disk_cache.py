@@ -11,7 +11,7 @@ from typing import Any
 from lightning_plants import core
 from lightning_plants.core.system.files import atomic, cache_folder
 
-# A cache folder may be shared, so a memo may hold plain data and these names, and nothing else.
+# A cache folder may be shared, so a cached pickle may hold only plain data and these names.
 _ALLOWED = {
     "numpy": {"dtype", "ndarray"},
     "numpy._core.multiarray": {"_reconstruct", "scalar"},
@@ -31,17 +31,18 @@ class _Unpickler(pickle.Unpickler):
 
 
 def digest(value: object) -> str:
+    """A short hash of a value's `ascii` form."""
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]
 
 
 def store_folder() -> Path:
-    """Where memos and decoded images are kept, under one limit."""
+    """The folder of cached results and decoded images, which share one size limit."""
     return cache_folder() / "data"
 
 
 @cache
 def code_version() -> str:
-    """Changes with the code that reads, so that no upgrade meets an older release's results."""
+    """A hash of the code that reads data, so that no upgrade reuses an older release's results."""
     folders = Path(__file__).parent, Path(core.__file__).parent
     return digest(
         [file.read_bytes() for folder in folders for file in sorted(folder.rglob("*.py"))]
@@ -56,6 +57,7 @@ class DiskCache:
         self._state = digest((code_version(), state)).encode()
 
     def recall(self) -> Any:
+        """The stored value, or None if it is missing, stale or unreadable."""
         with contextlib.suppress(Exception), self._path.open("rb") as file:
             if file.read(len(self._state)) == self._state:
                 value = _Unpickler(file).load()
@@ -64,6 +66,7 @@ class DiskCache:
         return None
 
     def keep(self, value: Any) -> None:
+        """Store the value. A failure to write is ignored."""
         with contextlib.suppress(OSError), atomic(self._path) as partial, partial.open("wb") as out:
             out.write(self._state)
             pickle.dump(value, out, pickle.HIGHEST_PROTOCOL)

@@ -18,7 +18,7 @@ from lightning_plants.core.system.files import RESULTS_MARK
 
 MAX_ANNOTATION_BYTES = 1 << 30
 MAX_YAML_BYTES = 8 << 20
-_SHOWN_FAULTS = 1000
+_MAX_LISTED_FAULTS = 1000
 _CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 _OTHER_PICTURES = (
     ".gif",
@@ -59,7 +59,7 @@ def is_image(name: str) -> bool:
 
 
 def parse_yaml(name: str, content: bytes) -> Any:
-    """Lists, mappings and strings only: a class called `no` or `1.10` keeps its name."""
+    """Parse YAML to lists, mappings and strings only, so that a class `no` or `1.10` stays text."""
     try:
         return yaml.load(content, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
@@ -82,7 +82,7 @@ class Folder:
         for name in self.files:
             self._by_suffix[suffix(name)].append(name)
 
-    def _walk(self, path: Path, prefix: str, above: set[Path]) -> Iterator[tuple[str, Stamp]]:
+    def _walk(self, path: Path, prefix: str, ancestors: set[Path]) -> Iterator[tuple[str, Stamp]]:
         try:
             entries = list(os.scandir(path))
         except OSError as error:
@@ -90,13 +90,13 @@ class Folder:
             return
         names = {entry.name for entry in entries}
         if prefix and ({"config.yaml", "split.json"} <= names or RESULTS_MARK in names):
-            return  # a run folder; or predictions, which must not pass for photos or for labels
+            return  # run folders and predictions must not be read as photos or labels
         for entry in entries:
             name, hidden = prefix + entry.name, entry.name.startswith(".")
             if entry.is_dir():
                 real = Path(entry).resolve()
-                if not (hidden or entry.name in _CLUTTER or real in above):
-                    yield from self._walk(Path(entry), f"{name}/", above | {real})
+                if not (hidden or entry.name in _CLUTTER or real in ancestors):
+                    yield from self._walk(Path(entry), f"{name}/", ancestors | {real})
             elif hidden and not re.fullmatch(r"\.[^_].*\.json", entry.name):
                 continue  # browsers turn Roboflow's `_annotations.coco.json` into a dot file
             elif entry.is_file():
@@ -144,12 +144,15 @@ class Folder:
         self.notes.setdefault(what, []).append(where)
 
     def note_other_pictures(self) -> None:
+        """Warn of pictures in formats that are not read."""
         for name in self.named(*_OTHER_PICTURES):
             self.warn("Pictures in formats that are not read were passed over", name)
 
     def refuse_if_faulty(self) -> None:
+        """Raise one UserError that lists the faults noted so far, if there are any."""
         if faults := list(dict.fromkeys(self.faults)):
-            lines = faults[:_SHOWN_FAULTS]
-            lines += [f"and {len(faults) - len(lines)} more"] * (len(faults) > len(lines))
-            count = f"{len(faults)} fault{'s' * (len(faults) > 1)}"
+            lines = faults[:_MAX_LISTED_FAULTS]
+            if len(faults) > len(lines):
+                lines.append(f"and {len(faults) - len(lines)} more")
+            count = f"{len(faults)} fault{'s' if len(faults) > 1 else ''}"
             raise UserError("\n  ".join([f"{self.root} has {count}:", *lines]))

@@ -33,6 +33,7 @@ def unturn_points(points: np.ndarray, header: Header) -> np.ndarray:
 
 
 def turn_shape(shape: Shape, header: Header) -> Shape:
+    """Outlines or a run-length mask on the stored, sideways pixels, turned upright."""
     if isinstance(shape, dict):
         turned = Image.fromarray(decode_runs(shape)).transpose(_TURNS[header.orientation])
         return encode_runs(np.asarray(turned))
@@ -46,6 +47,7 @@ def ellipse(centre: np.ndarray, radii: np.ndarray) -> np.ndarray:
 
 
 def box_outline(box: Any) -> np.ndarray:
+    """(4, 2): the corners of an xyxy box."""
     x1, y1, x2, y2 = box
     return np.array([(x1, y1), (x2, y1), (x2, y2), (x1, y2)], np.float32)
 
@@ -70,7 +72,7 @@ def decode_runs(runs: dict[str, Any]) -> np.ndarray:
 
 
 def checked_runs(runs: dict[str, Any]) -> dict[str, Any]:
-    """Runs from a file. Raises a ValueError if they cannot be a mask."""
+    """Validate runs from a file. Raises a ValueError if they cannot be a mask."""
     (height, width), counts = map(int, runs["size"]), runs["counts"]
     if not 0 < height * width <= MAX_PIXELS:
         raise ValueError(f"its mask is {width}x{height}")
@@ -106,8 +108,10 @@ def _list_of_runs(runs: dict[str, Any]) -> list[int]:
 def _nearest(window: Window, original: Size, stored: Size, size: Size) -> list[np.ndarray]:
     """The columns and rows of a `stored` mask that a window of its photo has at `size`."""
     return [
-        ((low + (np.arange(count) + 0.5) * (high - low) / count) * own / whole).astype(np.int64)
-        for low, high, whole, own, count in zip(
+        ((low + (np.arange(count) + 0.5) * (high - low) / count) * in_mask / in_photo).astype(
+            np.int64
+        )
+        for low, high, in_photo, in_mask, count in zip(
             window[:2], window[2:], original, stored, size, strict=True
         )
     ]
@@ -134,7 +138,7 @@ def draw_shape(shape: Shape, original: Size, size: Size) -> np.ndarray:
             np.asarray(Image.fromarray(decode_runs(shape)).resize(size, Image.Resampling.NEAREST))
             > 0
         )
-    # Pillow paints every pixel that an outline touches, so it draws finer and is then thinned.
+    # Pillow paints every pixel that an outline touches, so this draws larger and then subsamples.
     fine = 4
     mask = np.zeros(size[::-1], bool)
     for outline in shape:
@@ -165,13 +169,13 @@ def _mask_picture(photo: Sample) -> Image.Image:
     return picture if turn is None else picture.transpose(turn)
 
 
-_shared_mask_picture = lru_cache(2)(_mask_picture)  # by the tiles of a photo
+_shared_mask_picture = lru_cache(2)(_mask_picture)  # decoded once for a photo's tiles
 
 
 def semantic_map(sample: Sample, size: Size) -> np.ndarray:
     """(H, W) uint8 labels, with 0 for the background and `IGNORE` for unlabelled pixels."""
     if sample.mask is None:
-        if sample.photo and sample.tile:  # here the last corner of an object counts too
+        if sample.photo and sample.tile:  # pixel labels include objects that are barely in the tile
             sample = tile_with_every_object(sample.photo, sample.tile)
         return np.append(0, sample.labels).astype(np.uint8)[instance_map(sample, size)]
     picture = _shared_mask_picture(sample.photo) if sample.photo else _mask_picture(sample)

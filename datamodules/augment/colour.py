@@ -12,16 +12,17 @@ _LUMA = (0.299, 0.587, 0.114)
 
 
 def recolour(images: Tensor, rng: BatchRng) -> Tensor:
+    """Jitter the colours of (B, 3, H, W) images with values from 0 to 255."""
     count = len(images)
     angle = rng.amount("hue", -0.05, 0.05, 0, count, 1, 1) * (2 * math.pi)
     saturation = rng.amount("saturation", 0.7, 1.3, 1, count, 1, 1)
     saturation = saturation * ~rng.applies("grayscale", count, 1, 1)
     exposure = rng.amount("exposure", 0.7, 1.3, 1, count, 1, 1)
 
-    same = torch.eye(3, device=images.device)
+    eye = torch.eye(3, device=images.device)
     # Rodrigues' formula turns colours about the grey axis.
-    cross = (same.roll(1, 0) - same.roll(-1, 0)) / math.sqrt(3)
-    turn = angle.cos() * same + angle.sin() * cross + (1 - angle.cos()) / 3
-    to_grey = sum(weight * row for weight, row in zip(_LUMA, same, strict=True))
-    matrix = exposure * (saturation * same + (1 - saturation) * to_grey) @ turn
+    cross = (eye.roll(1, 0) - eye.roll(-1, 0)) / math.sqrt(3)
+    rotation = angle.cos() * eye + angle.sin() * cross + (1 - angle.cos()) / 3
+    to_grey = sum(weight * row for weight, row in zip(_LUMA, eye, strict=True))
+    matrix = exposure * (saturation * eye + (1 - saturation) * to_grey) @ rotation
     return (matrix @ images.flatten(2)).view(images.shape).clamp_(0, 255)

@@ -12,6 +12,7 @@ _SQUARES = 4
 
 
 def degrade(images: Tensor, rng: BatchRng) -> Tensor:
+    """Apply the chosen ones of blur, noise and Cutout to (B, 3, S, S) images from 0 to 255."""
     count = len(images)
     if rng.uses("blur"):
         images = gaussian_blur(images, rng.amount("blur", 0.1, 2, 1e-3, count), radius=5)

@@ -15,6 +15,7 @@ class BatchRng:
         self.probs, self.generator, self.device = probs, generator, device
 
     def uses(self, *names: str) -> bool:
+        """Whether any of these augmentations is chosen."""
         return any(name in self.probs for name in names)
 
     def uniform(self, low: float, high: float, *shape: int) -> Tensor:
@@ -24,7 +25,7 @@ class BatchRng:
         return torch.empty(shape, device=self.device).normal_(generator=self.generator)
 
     def applies(self, name: str, *shape: int) -> Tensor:
-        """Booleans: where the augmentation takes place."""
+        """Draw a boolean mask of where the augmentation applies."""
         return self.uniform(0, 1, *shape) < self.probs.get(name, 0)
 
     def amount(self, name: str, low: float, high: float, neutral: float, *shape: int) -> Tensor:

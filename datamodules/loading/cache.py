@@ -53,20 +53,20 @@ def _lock(path: Path, timeout: float = -1) -> FileLock:
 
 def _make_room(path: Path, size: int, limit: int) -> bool:
     """Evict caches, oldest first. A run that has one mapped keeps reading it."""
-    for cut_off in path.parent.glob("*.u8.*.partial"):
-        if cut_off.name.startswith(path.name):
-            cut_off.unlink()
+    for unfinished in path.parent.glob("*.u8.*.partial"):
+        if unfinished.name.startswith(path.name):
+            unfinished.unlink()
         else:
-            _remove_unless_busy(cut_off)
+            _remove_unless_busy(unfinished)
     files = [*path.parent.glob("*.u8"), *path.parent.glob("*.memo")]
     others = sorted((file.stat().st_mtime_ns, file.stat().st_size, file) for file in files)
-    held = sum(bytes_ for _, bytes_, _ in others)
-    room = min(limit, shutil.disk_usage(path.parent).free + held - _SPARE_DISK)
+    used = sum(bytes_ for _, bytes_, _ in others)
+    room = min(limit, shutil.disk_usage(path.parent).free + used - _SPARE_DISK)
     if size > room:
         return False
     for _, bytes_, other in others:
-        if held + size > room and _remove_unless_busy(other):
-            held -= bytes_
+        if used + size > room and _remove_unless_busy(other):
+            used -= bytes_
     return True
 
 

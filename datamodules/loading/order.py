@@ -30,16 +30,16 @@ def shuffled(
     """A rank's part of each step's joined batch. The last is filled, so that shapes are static."""
     steps = math.ceil(count / (batch_size * rank.of))
     order = np.arange(count)
-    if weights is not None:  # systematic sampling: each image comes as often as is due, ±1
-        marks = (order + rng.random()) * weights.sum() / count
-        order = np.searchsorted(weights.cumsum(), marks).clip(max=count - 1)
+    if weights is not None:  # systematic sampling: each image is drawn its expected count, ±1
+        points = (order + rng.random()) * weights.sum() / count
+        order = np.searchsorted(weights.cumsum(), points).clip(max=count - 1)
     return list(np.resize(rng.permutation(order), (steps, rank.of, batch_size))[:, rank.number])
 
 
 def balancing_weights(samples: Sequence[Sample]) -> np.ndarray:
-    """How often to show each image, so that all classes come equally often. Its rarest counts."""
+    """Sampling weights that make all classes equally frequent. An image's rarest class counts."""
     classes = [sample.classes or {-1} for sample in samples]
-    images = Counter(label for own in classes for label in own)
-    if images[-1]:  # a few images without objects are no rare class
-        images[-1] = max(images.values())
-    return np.array([1 / min(images[label] for label in own) for own in classes])
+    counts = Counter(label for labels in classes for label in labels)
+    if counts[-1]:  # images without objects are not oversampled as a rare class
+        counts[-1] = max(counts.values())
+    return np.array([1 / min(counts[label] for label in labels) for labels in classes])

@@ -66,7 +66,7 @@ class Pixels:
                 [
                     str(samples[0].root),
                     (preprocessing.stretch, preprocessing.crop, preprocessing.tile),
-                    [(sample.name, sample.stamp, _region_mark(sample)) for sample in samples],
+                    [(sample.name, sample.stamp, _region_checksum(sample)) for sample in samples],
                 ],
                 (rows, side, side, 3),
                 lambda: self._canvases(tiled(samples, preprocessing.tile), first_decode or _decode),
@@ -98,7 +98,7 @@ class Pixels:
     def fetch(
         self, samples: Sequence[Sample], corners: Any = None, window: int | None = None
     ) -> np.ndarray:
-        """The host's half of the work, safe in a thread: pixels, or where resident ones lie.
+        """Fetch a batch's pixels on the host, or its rows if they are resident. Thread-safe.
 
         With a `window`, they are those of the squares at the (B, 2) `corners`.
         """
@@ -111,7 +111,7 @@ class Pixels:
         )
         if window:
             places = zip(canvases, corners, strict=True)
-            canvases = (own[y : y + window, x : x + window] for own, (x, y) in places)
+            canvases = (canvas[y : y + window, x : x + window] for canvas, (x, y) in places)
         return np.stack(list(canvases))
 
     def images(self, fetched: Tensor, window: int | None = None) -> Tensor:
@@ -125,7 +125,7 @@ class Pixels:
         return fetched.permute(0, 3, 1, 2)
 
     def _canvases(self, samples: Sequence[Sample], decode: Decode) -> Iterator[np.ndarray]:
-        """A photo is decoded once for a run of its tiles."""
+        """Decode and letterbox the samples, a photo once for each run of its tiles."""
         preprocessing = self.preprocessing
 
         def cut(run: list[Sample]) -> list[np.ndarray]:
@@ -152,8 +152,8 @@ class Pixels:
         return canvas
 
 
-def _region_mark(sample: Sample) -> int:
+def _region_checksum(sample: Sample) -> int:
     if not sample.region:
         return 0
-    plain = [own if isinstance(own, dict) else [o.tolist() for o in own] for own in sample.region]
+    plain = [s if isinstance(s, dict) else [o.tolist() for o in s] for s in sample.region]
     return zlib.crc32(repr(plain).encode())

@@ -15,7 +15,7 @@ _MOST_BYTES = 2 << 30  # of masks in memory; those that come later are drawn at 
 
 
 class TruthMaps:
-    """Call it with samples for their (B, S, S) masks, each where its photo lies on the canvas."""
+    """Gives samples' (B, S, S) ground-truth masks, each where its photo lies on the canvas."""
 
     def __init__(
         self, samples: Sequence[Sample], preprocessing: Preprocessing, instances: bool
@@ -43,5 +43,5 @@ class TruthMaps:
     def _draw(self, sample: Sample) -> np.ndarray:
         draw, fill = (instance_map, 0) if self.instances else (semantic_map, IGNORE)
         mask = draw(sample, self.preprocessing.fitted(sample.size))
-        room = [(0, self.preprocessing.image_size - length) for length in mask.shape]
-        return np.pad(mask.astype(np.min_scalar_type(mask.max())), room, constant_values=fill)
+        padding = [(0, self.preprocessing.image_size - length) for length in mask.shape]
+        return np.pad(mask.astype(np.min_scalar_type(mask.max())), padding, constant_values=fill)

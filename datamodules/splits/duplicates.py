@@ -6,7 +6,8 @@ Copies may be resized, recompressed, mirrored, turned by right angles or a littl
 import numpy as np
 
 _NEIGHBOURS = 6
-# Of the pictures' detail. On real sets a shift of 3% gives about 0.9, and other photos under 0.8.
+# The correlation of two pictures' detail. On real sets a shift of 3% gives about 0.9, and
+# different photos give under 0.8.
 _NEAR_CORRELATION = 0.85
 _SEARCH_RADIUS = 0.35
 _COPY_ERROR = 8  # grey levels, in the thumbnail's worst cell
@@ -36,24 +37,24 @@ def find_alike(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _candidates(thumbnails: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """Pairs of neighbours by the strength of their coarse waves, which turns and mirrors keep."""
+    """Pairs of nearest neighbours by low-frequency DCT magnitudes, which turns and mirrors keep."""
     from scipy.spatial import KDTree
 
     side = thumbnails.shape[1]
-    waves = np.cos(np.pi * np.arange(6)[:, None] * (np.arange(side) + 0.5) / side, dtype=np.float32)
-    rows, columns = (axis[1:] for axis in np.triu_indices(len(waves)))
+    basis = np.cos(np.pi * np.arange(6)[:, None] * (np.arange(side) + 0.5) / side, dtype=np.float32)
+    rows, columns = (axis[1:] for axis in np.triu_indices(len(basis)))
     parts = []
     for block in _blocks(chosen):
-        spectrum = waves @ thumbnails[block].astype(np.float32) @ waves.T
-        # Finer waves are weaker in any photo, and would otherwise hardly count.
+        spectrum = basis @ thumbnails[block].astype(np.float32) @ basis.T
+        # Higher frequencies are weaker in any photo, and would otherwise hardly count.
         parts.append(
             np.hypot(spectrum[:, rows, columns], spectrum[:, columns, rows]) * (rows + columns)
         )
     features = _unit(np.concatenate(parts))
-    _, found = KDTree(features).query(
+    _, neighbours = KDTree(features).query(
         features, _NEIGHBOURS, eps=3, distance_upper_bound=_SEARCH_RADIUS, workers=-1
     )
-    pairs = np.column_stack([np.arange(len(chosen)).repeat(_NEIGHBOURS), found.ravel()])
+    pairs = np.column_stack([np.arange(len(chosen)).repeat(_NEIGHBOURS), neighbours.ravel()])
     pairs = pairs[(pairs[:, 0] != pairs[:, 1]) & (pairs[:, 1] < len(chosen))]
     return np.unique(np.sort(pairs, 1), axis=0)
 

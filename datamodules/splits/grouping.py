@@ -24,21 +24,21 @@ def clusters(links: Iterable[Sequence[int]]) -> list[list[int]]:
 
     for first, *others in links:
         for other in others:
-            own = find(other)
-            leader[own] = find(first)
+            root = find(other)
+            leader[root] = find(first)
     members = defaultdict(list)
     for item in sorted(leader):
         members[find(item)].append(item)
-    return [own for own in members.values() if len(own) > 1]
+    return [cluster for cluster in members.values() if len(cluster) > 1]
 
 
 def find_groups(
-    source: Source, dataset: Dataset, samples: Sequence[Sample], facts: ThumbnailIndex
+    source: Source, dataset: Dataset, samples: Sequence[Sample], thumbnails: ThumbnailIndex
 ) -> list[tuple[Sample, Sample]]:
     """Set the samples' groups and what the data set says of them. Returns the pairs of copies."""
-    copy_pairs, near_pairs = (pairs.tolist() for pairs in facts.alike(samples))
+    copy_pairs, near_pairs = (pairs.tolist() for pairs in thumbnails.alike(samples))
     copies, near = clusters(copy_pairs), clusters(near_pairs)
-    for scene in (own for own in copies + near if len(own) > _LARGEST_CLUSTER):
+    for scene in (cluster for cluster in copies + near if len(cluster) > _LARGEST_CLUSTER):
         source.warn(
             "Many images show nearly one scene and were not grouped for it; --data.group_by can "
             "hold out whole days or plants",
@@ -57,18 +57,20 @@ def find_groups(
                 "Images that --data.group_by does not match stand alone", samples[place].name
             )
     kinds = {kind: clusters(groups.values()) for kind, groups in named.items()}
-    for kind, found in (("sets of duplicates", copies), ("sets of near duplicates", near)):
-        kinds[kind] = [own for own in found if len(own) <= _LARGEST_CLUSTER]
+    for kind, alike in (("sets of duplicates", copies), ("sets of near duplicates", near)):
+        kinds[kind] = [cluster for cluster in alike if len(cluster) <= _LARGEST_CLUSTER]
 
-    titles = {p: title for groups in named.values() for title, own in groups.items() for p in own}
-    for members in clusters(own for found in kinds.values() for own in found):
+    titles = {
+        p: title for groups in named.values() for title, places in groups.items() for p in places
+    }
+    for members in clusters(cluster for sets in kinds.values() for cluster in sets):
         for place in members:
             samples[place].group = titles.get(members[0], samples[members[0]].name)
-    said = [
-        f"{len(own)} {kind} ({sum(map(len, own))} images)" for kind, own in kinds.items() if own
+    summaries = [
+        f"{len(sets)} {kind} ({sum(map(len, sets))} images)" for kind, sets in kinds.items() if sets
     ]
-    dataset.grouping = ", ".join(said) or "none found; each image stands alone"
-    dataset.duplicates = [[samples[place].name for place in own] for own in copies]
+    dataset.grouping = ", ".join(summaries) or "none found; each image stands alone"
+    dataset.duplicates = [[samples[place].name for place in cluster] for cluster in copies]
     pairs = [(samples[a], samples[b]) for a, b in copy_pairs]
     for a, b in pairs:
         if a.label != b.label:
@@ -79,10 +81,11 @@ def find_groups(
 
 
 def keep_copies_out_of_training(source: Source, pairs: Sequence[tuple[Sample, Sample]]) -> None:
-    """Validation and test images stay as they are."""
+    """Exclude training images that are copies of validation or test images, which stay."""
     links = [*pairs, *((b, a) for a, b in pairs)]
     original = {a: a for a, _ in links if a.split in ("val", "test")}
-    # Two links, as identical copies are all paired with the first. More would follow a time lapse.
+    # Follow two links, as identical copies are all paired with the first. More would chain
+    # through a time lapse.
     for _ in range(2):
         original = {b: original[a] for a, b in links if a in original} | original
     for copy, held_out in original.items():

@@ -22,15 +22,15 @@ _COUNTER_WORDS = re.compile(
 
 
 def by_pattern(samples: Sequence[Sample], pattern: str) -> Groups:
-    """By what a regex matches in each path: its capture groups, or else the whole match."""
+    """Group by what a regex matches in each path: its capture groups, or else the whole match."""
     try:
         compiled = re.compile(pattern)
     except re.error as error:
         raise UserError(f"--data.group_by '{pattern}' is not a valid regex: {error}.") from error
     groups: Groups = defaultdict(list)
     for place, sample in enumerate(samples):
-        on = sample.name if "/" in pattern.replace("[^/]", "") else sample.name.rpartition("/")[2]
-        if match := compiled.search(on) or compiled.search(sample.name):
+        text = sample.name if "/" in pattern.replace("[^/]", "") else sample.name.rpartition("/")[2]
+        if match := compiled.search(text) or compiled.search(sample.name):
             groups["_".join(filter(None, match.groups())) or match[0]].append(place)
     if not groups:
         raise UserError(
@@ -51,6 +51,7 @@ def _home(sample: Sample) -> str:
 
 
 def roboflow_copies(samples: Sequence[Sample]) -> Groups:
+    """Group the augmented copies that Roboflow made of each photo."""
     groups: Groups = defaultdict(list)
     for place, sample in enumerate(samples):
         if (original := _original(sample)) != stem(sample.name):
@@ -59,20 +60,20 @@ def roboflow_copies(samples: Sequence[Sample]) -> Groups:
 
 
 def tiles(samples: Sequence[Sample], class_names: Sequence[str]) -> Groups:
-    """`<photograph>_<n>` and `<photograph>_<row>_<column>`."""
+    """Group tiles by their photograph: `<photograph>_<n>` and `<photograph>_<row>_<column>`."""
     no_photos = {_letters(name) for name in class_names}
     totals = Counter(label for sample in samples for label in sample.classes)
     stems = [(_home(s), _original(s), [place]) for place, s in enumerate(samples)]
 
     def is_photograph(prefix: str, numbers: list[str], places: list[int]) -> bool:
-        own, word = [samples[place] for place in places], _letters(prefix)
+        group, word = [samples[place] for place in places], _letters(prefix)
         if word in no_photos or _COUNTER_WORDS.fullmatch(word) or split_named(prefix):
             return False
-        first = own[0].classes
-        one_class = len(totals) > 1 and len(first) == 1 and all(s.classes == first for s in own)
-        if one_class and len(own) > 0.8 * totals[min(first)]:
-            return False  # another name for that class
-        sizes = Counter(sample.size for sample in own)
+        first = group[0].classes
+        one_class = len(totals) > 1 and len(first) == 1 and all(s.classes == first for s in group)
+        if one_class and len(group) > 0.8 * totals[min(first)]:
+            return False  # the prefix is just another name for that class
+        sizes = Counter(sample.size for sample in group)
         width, height = sizes.most_common(1)[0][0]
         # Cameras pad their counters and times; tiles count from 0 or 1, or are pixel offsets.
         is_counter = any(len(n) > 5 or (len(n) > 1 and n[0] == "0") for n in numbers)
@@ -88,14 +89,14 @@ def tiles(samples: Sequence[Sample], class_names: Sequence[str]) -> Groups:
                 candidates[home, numbered[1]].append((numbered[2], places))
         stems = []
         for (home, prefix), members in candidates.items():
-            numbers, places = [n for n, _ in members], [p for _, own in members for p in own]
+            numbers, places = [n for n, _ in members], [p for _, part in members for p in part]
             # Rows start at the top, and belong to a photograph with a number of its own.
             if is_row and (min(map(int, numbers)) > 1 or not any(map(str.isdigit, prefix))):
                 continue
             if len(places) < len(samples) and is_photograph(prefix, numbers, places):
                 groups[home + prefix] = places
                 stems.append((home, prefix, places))
-        # Photographs named by a word alone come several at a time; one word is a camera's.
+        # Prefixes with no digit count only if there are three or more; fewer are a camera's.
         worded = [home + prefix for home, prefix, _ in stems if not any(map(str.isdigit, prefix))]
         for name in worded if len(worded) < 3 else ():
             del groups[name]

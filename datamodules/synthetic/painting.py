@@ -7,7 +7,7 @@ FINE = 2  # pictures are drawn this many times as large, for smooth edges
 
 
 def light(rng: np.random.Generator, picture: Image.Image) -> Image.Image:
-    """Exposure, a colour cast, the soft edge of a shadow, and sensor noise."""
+    """Apply random exposure, a colour cast, the soft edge of a shadow, and sensor noise."""
     axis = np.linspace(-1, 1, picture.width, dtype=np.float32)
     angle = rng.uniform(0, 2 * np.pi)
     across = axis * np.cos(angle) + axis[:, None] * np.sin(angle) + rng.uniform(-1, 1)
@@ -18,8 +18,10 @@ def light(rng: np.random.Generator, picture: Image.Image) -> Image.Image:
 
 
 def points(outline: np.ndarray) -> list[float]:
+    """A complex outline as the flat list of x and y that Pillow draws."""
     return outline.astype(np.complex128).view(np.float64).tolist()
 
 
 def ink(colour: np.ndarray) -> tuple[int, ...]:
+    """A float colour as Pillow's integers, capped at 255."""
     return tuple(min(255, int(value)) for value in colour)

@@ -41,5 +41,5 @@ SPECIES: dict[str, Callable[[np.random.Generator], list[np.ndarray]]] = {
 
 
 def foliage_colour(rng: np.random.Generator) -> np.ndarray:
-    """RGB, from blue-green to yellow-green."""
+    """A random RGB leaf colour, from blue-green to yellow-green."""
     return rng.uniform((45, 135, 35), (140, 200, 95))

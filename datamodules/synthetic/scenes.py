@@ -15,7 +15,7 @@ _EMPTY_SHARE = 0.08
 
 @dataclass(frozen=True)
 class Scene:
-    """A picture and its truth. Masks and boxes cover what is in sight of each plant."""
+    """A picture and its ground truth. Masks and boxes cover the visible part of each plant."""
 
     image: Image.Image
     labels: np.ndarray  # (N,)

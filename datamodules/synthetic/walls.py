@@ -14,6 +14,8 @@ _ROWS = 6  # of pots, across the frame
 
 @dataclass(frozen=True)
 class Wall:
+    """A frame of a green wall and its ground truth."""
+
     image: Image.Image
     greenery: np.ndarray  # (P, 2): the outline of the planted part
     dry_boxes: np.ndarray  # (N, 4) xyxy
@@ -43,7 +45,7 @@ def draw_wall(seed: int | Sequence[int], size: int = 128, blurred: bool = False)
         np.mgrid[:_ROWS, :_ROWS].reshape(2, -1).T + rng.uniform(0.4, 0.6, (_ROWS**2, 2))
     ) / _ROWS
     is_dry, boxes = np.sort(rng.random(len(pots)) < rng.uniform(0, 0.25)), []
-    for place, dry in zip(rng.permutation(pots), is_dry, strict=True):  # dry ones last, so in sight
+    for place, dry in zip(rng.permutation(pots), is_dry, strict=True):  # dry ones are drawn on top
         colour, kind = _dry_colour(rng) if dry else foliage_colour(rng), rng.choice(list(SPECIES))
         leaves = on_panel(*place) + rng.uniform(0.06, 0.085) * np.array(SPECIES[kind](rng))
         for leaf in leaves:
