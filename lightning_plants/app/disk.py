@@ -10,10 +10,13 @@ BACKUPS = ".label_backups"  # hidden, so that no reader takes them for labels
 
 
 class Disk:
+    """Reads and writes files under one root, with backups."""
+
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
 
     def path(self, name: str) -> Path:
+        """The resolved path of a name, which must lie inside the root."""
         path = (self.root / name).resolve()
         require(
             path.is_relative_to(self.root),
@@ -23,6 +26,7 @@ class Disk:
         return path
 
     def stamp(self, name: str) -> tuple[int, int] | None:
+        """A file's size and modification time, or None if it does not exist."""
         path = self.path(name)
         return (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None
 
@@ -33,7 +37,7 @@ class Disk:
         return self.path(name).read_bytes()
 
     def write(self, name: str, content: bytes, backs_up: bool = True) -> None:
-        """Whole or not at all. The version before it is kept, and so is the very first."""
+        """Write a file atomically, and back up its previous version and its very first."""
         path, before = self.path(name), self.read(name)
         if content == before:
             return

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 MAX_UPLOAD_MB = 100
 
 # Any port, as an SSH tunnel may listen on another one.
-_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
+_LOCAL_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
 _PUBLIC = re.compile(r"/|/static/[\w.]+")
 _HEADERS = [
     (
@@ -25,6 +25,8 @@ _HEADERS = [
 
 
 class Guard:
+    """ASGI middleware that checks each request's host, origin, token and length."""
+
     def __init__(self, app: ASGIApp, token: str) -> None:
         self.app, self._token = app, token.encode()
 
@@ -32,16 +34,15 @@ class Guard:
         headers = request.headers
         host, length = headers.get("host", ""), headers.get("content-length", "0")
         if (
-            not _OWN_HOST.fullmatch(host)
+            not _LOCAL_HOST.fullmatch(host)
             or headers.get("origin", f"http://{host}") != f"http://{host}"
         ):
             return 403, "The app answers its own page alone, on localhost."
-        given = headers.get("authorization", "").removeprefix(
-            "Bearer "
-        ) or request.query_params.get("token", "")
+        bearer = headers.get("authorization", "").removeprefix("Bearer ")
+        token = bearer or request.query_params.get("token", "")
         if not (
             _PUBLIC.fullmatch(request.scope["path"])
-            or secrets.compare_digest(given.encode(), self._token)
+            or secrets.compare_digest(token.encode(), self._token)
         ):
             return 401, "Open the link that `lightning app` printed, with its token."
         if "transfer-encoding" in headers or not length.isdecimal():

@@ -14,15 +14,18 @@ from lightning_plants.datamodules.formats.source import Source
 
 
 class ImageClasses:
-    """With `from_folders`, their classes are the start, and the first save writes them all down."""
+    """Reads and sets each image's class.
+
+    With `from_folders`, the classes start as the folders' names, and the first save writes them all
+    to the app's table.
+    """
 
     def __init__(self, source: Source, disk: Disk, from_folders: bool) -> None:
         self.source, self.disk, self._stamps = source, disk, dict[str, object]()
         folders = class_folders.class_of_folders(source) if from_folders else {}
         self._of_folders = {i: folders[parent(i)] for i in source.photos if parent(i) in folders}
-        self._files = [file for file in source.named(".csv", ".tsv") if file != APP_TABLE] + [
-            APP_TABLE
-        ]
+        tables = [file for file in source.named(".csv", ".tsv") if file != APP_TABLE]
+        self._files = [*tables, APP_TABLE]
         self._rows: dict[str, dict[str, Row]] = {}
 
     def _current(self) -> dict[str, Row]:
@@ -35,6 +38,7 @@ class ImageClasses:
         return {image: row for rows in self._rows.values() for image, row in rows.items()}
 
     def all(self) -> dict[str, str]:
+        """The class of each image that has one."""
         rows = self._current()
         return (
             {image: row.name for image, row in rows.items() if row.name}
@@ -43,14 +47,13 @@ class ImageClasses:
         )
 
     def set(self, image: str, name: str | None) -> None:
+        """Save an image's class, or clear it with None."""
         rows = self._current()
         if image in rows:
             self._edit(rows[image], name or "")
         elif name or image in self._of_folders:
-            before, added = (
-                self.disk.read(APP_TABLE) or b"image,class\n",
-                {} if rows else self._of_folders,
-            )
+            before = self.disk.read(APP_TABLE) or b"image,class\n"
+            added = {} if rows else self._of_folders
             end = line_end(before)
             lines = [
                 _line(list(map(as_text, pair)), ",", end)

@@ -20,6 +20,8 @@ Name = Annotated[str, AfterValidator(tidy)]
 
 
 class Shape(BaseModel):
+    """One object, as the page shows it."""
+
     id: int | None = None  # its place in the file as it was opened; none for a new one
     name: Name
     box: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
@@ -29,6 +31,8 @@ class Shape(BaseModel):
 
 
 class Labels(BaseModel):
+    """One photo's labels, as the page loads and saves them."""
+
     objects: Annotated[list[Shape], Field(max_length=MAX_OBJECTS)] = []
     label: Name | None = None  # the whole image's class
     base: str = ""  # the version that was opened, which the ids refer to
@@ -36,19 +40,23 @@ class Labels(BaseModel):
     overwrite: bool = False
 
 
-def shape_of(thing: Thing, turn: Header | None = None, **more: object) -> Shape:
-    """`turn` is the photo's header, if the labels were drawn on it while it lay on its side."""
+def shape_of(thing: Thing, turn: Header | None = None, **fields: object) -> Shape:
+    """An object as the page's upright `Shape`.
+
+    `turn` is the photo's header, if the labels were drawn on it while it lay on its side.
+    """
     corners, *outlines = (
         turn_points(np.asarray(points), turn) if turn else points
         for points in (np.reshape(thing.box, (2, 2)), *thing.shape)
     )
     box = rounded(enclosing_box(corners))
-    return Shape(name=thing.name, box=box, outlines=list(map(rounded, outlines)), **more)  # type: ignore[arg-type]
+    return Shape(name=thing.name, box=box, outlines=list(map(rounded, outlines)), **fields)  # type: ignore[arg-type]
 
 
 def shapes_in(document: Document, turn: Header | None) -> list[Shape]:
+    """A document's objects as the page's shapes, with their places as ids."""
     entries = document.entries.items()
-    return [shape_of(own.thing, turn, id=place, fixed=own.is_fixed) for place, own in entries]
+    return [shape_of(entry.thing, turn, id=place, fixed=entry.is_fixed) for place, entry in entries]
 
 
 def _thing(shape: Shape, header: Header, turns: bool) -> Thing:
@@ -56,7 +64,7 @@ def _thing(shape: Shape, header: Header, turns: bool) -> Thing:
     parts = [np.reshape(points, (-1, 2)).clip(0, header.size) for points in drawn]
     parts = [unturn_points(points, header) for points in parts] if turns else parts
     require(bool(shape.name), "An object has no class. Give it one.")
-    thing = Thing(shape.name, enclosing_box(np.concatenate(parts)), parts * bool(shape.outlines))
+    thing = Thing(shape.name, enclosing_box(np.concatenate(parts)), parts if shape.outlines else [])
     require(
         min(np.subtract(thing.box[2:], thing.box[:2])) >= 0.999,
         f"A '{shape.name}' box is under 1 px thick, or outside the photo. Widen or delete it.",
@@ -65,10 +73,10 @@ def _thing(shape: Shape, header: Header, turns: bool) -> Thing:
 
 
 def apply(shapes: Sequence[Shape], document: Document, header: Header, turns: bool) -> None:
-    """Change, in the document, what differs from it."""
-    left = dict(document.entries)
+    """Edit the document to match the page's shapes, and touch only what differs."""
+    remaining = dict(document.entries)
     for shape in shapes:
-        if shape.id is None or (entry := left.pop(shape.id, None)) is None:
+        if shape.id is None or (entry := remaining.pop(shape.id, None)) is None:
             document.add(_thing(shape, header, turns))
             continue
         before = shape_of(entry.thing, header if turns else None)
@@ -77,5 +85,5 @@ def apply(shapes: Sequence[Shape], document: Document, header: Header, turns: bo
             document.rename(shape.id, shape.name)
         if (shape.box, shape.outlines) != (before.box, before.outlines) and not entry.is_fixed:
             document.reshape(shape.id, _thing(shape, header, turns))
-    for place in left:
+    for place in remaining:
         document.remove(place)

@@ -22,7 +22,7 @@ Side = Annotated[int, Query(ge=16, le=4096)]
 
 
 def _json(content: Any, status: int = 200) -> Response:
-    """In ASCII, as a file's name need not be valid Unicode."""
+    """A JSON response, in ASCII, as a file's name need not be valid Unicode."""
     return Response(json.dumps(content), status, media_type="application/json")
 
 
@@ -32,6 +32,7 @@ def _jpeg(picture: Image.Image) -> Response:
 
 
 def make_app(session: Session, token: str) -> FastAPI:
+    """The FastAPI app that serves a session to whoever has the token."""
     app = FastAPI(openapi_url=None)
     app.add_middleware(Guard, token=token)
     app.mount("/static", StaticFiles(directory=_STATIC))
@@ -52,18 +53,18 @@ def make_app(session: Session, token: str) -> FastAPI:
 
     @app.get("/api/state")
     def state(photos: bool = False) -> Response:
-        about: dict[str, Any] = {"has_model": bool(session.loading), "upload_mb": MAX_UPLOAD_MB}
+        info: dict[str, Any] = {"has_model": bool(session.loading), "upload_mb": MAX_UPLOAD_MB}
         if folder := session.workspace:
-            about |= {
+            info |= {
                 "root": str(folder.disk.root),
                 "format": folder.format,
                 "names": folder.names(),
             }
-            about |= {"statuses": folder.statuses(), "may_choose": folder.may_choose}
-            about |= {"objects": bool(folder.store), "classes": bool(folder.classes)}
-            about |= {"outlines": bool(folder.store and folder.store.has_outlines)}
-            about |= {"photos": folder.photos} if photos else {}
-        return _json(about)
+            info |= {"statuses": folder.statuses(), "may_choose": folder.may_choose}
+            info |= {"objects": bool(folder.store), "classes": bool(folder.classes)}
+            info |= {"outlines": bool(folder.store and folder.store.has_outlines)}
+            info |= {"photos": folder.photos} if photos else {}
+        return _json(info)
 
     @app.get("/api/model")
     def model() -> Response:
@@ -89,13 +90,13 @@ def make_app(session: Session, token: str) -> FastAPI:
 
     @app.get("/api/photos/{number}/labels")
     def labels(number: int) -> Response:
-        """A photo whose labels are damaged can still be looked at."""
+        """A photo's size and labels. Damaged labels give a `fault`, so the photo still shows."""
         name = session.name(number)
-        about: dict[str, Any] = {"size": session.folder.header_of(name).size}
+        info: dict[str, Any] = {"size": session.folder.header_of(name).size}
         try:
-            return _json(about | session.folder.load(name).model_dump())
+            return _json(info | session.folder.load(name).model_dump())
         except UserError as error:
-            return _json(about | Labels().model_dump() | {"fault": str(error)})
+            return _json(info | Labels().model_dump() | {"fault": str(error)})
 
     @app.put("/api/photos/{number}/labels")
     def save(number: int, edited: Labels) -> Response:

@@ -23,7 +23,10 @@ _COURTESY_SECONDS = 0.5  # for which ranking rests after the user has asked for 
 
 
 class Session:
-    """Photos go by their numbers, so that no request names a path. Uploads count down from -1."""
+    """The state of one running app.
+
+    Photos go by their numbers, so that no request names a path. Uploads count down from -1.
+    """
 
     def __init__(
         self, workspace: Workspace | None, load: Callable[[], "Recogniser"] | None
@@ -33,7 +36,7 @@ class Session:
         self._uploads: dict[int, bytes] = {}
         self._ranks: dict[str, dict[int, float]] = {"doubt": {}, "disagreement": {}}
         self._ranking: threading.Thread | None = None
-        self._asked, self._wanted = 0.0, ""
+        self._last_request, self._rank_by = 0.0, ""
         self._proposals = lru_cache(64)(
             lambda number, _: self.recogniser.propose(self.image(number))
         )
@@ -65,23 +68,26 @@ class Session:
         return self.workspace
 
     def name(self, number: int) -> str:
+        """The file name of the folder's photo with this number."""
         require(0 <= number < len(self.folder.photos), f"There is no photo {number}.")
         return self.folder.photos[number]
 
     def image(self, number: int) -> Path | bytes:
+        """A photo's path, or an upload's bytes."""
         return self._uploads.get(number) or self.folder.disk.path(self.name(number))
 
     def _stamp(self, number: int) -> object:
-        self._asked = time.monotonic()
+        self._last_request = time.monotonic()
         return None if number in self._uploads else self.folder.disk.stamp(self.name(number))
 
     def upload(self, content: bytes) -> dict[str, Any]:
+        """Keep an uploaded photo among the last few. Returns its number and size."""
         size, number = read_header(content).size, min(self._uploads, default=0) - 1
         self._uploads = dict([*self._uploads.items(), (number, content)][-_KEPT_UPLOADS:])
         return {"number": number, "size": size}
 
     def picture(self, number: int, side: int, window: tuple[int, ...] | None = None) -> Image.Image:
-        """Upright, at most `side` px long; or a window of it, from its full pixels."""
+        """A photo, upright and at most `side` px long; or a window of its full pixels."""
         stamp = self._stamp(number)
         # A JPEG decodes fastest at a half or a quarter, so somewhat less than `side` will do.
         image = (
@@ -90,7 +96,7 @@ class Session:
             else load_image(self.image(number), within(side * 2 // 3))[0]
         )
         box: Any = window and tuple(
-            min(max(0, edge), most) for edge, most in zip(window, image.size * 2, strict=True)
+            min(max(0, edge), limit) for edge, limit in zip(window, image.size * 2, strict=True)
         )
         size = (box[2] - box[0], box[3] - box[1]) if box else image.size
         require(min(size) > 0, "That window is outside the photo.")
@@ -101,42 +107,45 @@ class Session:
         )
 
     def proposals(self, number: int) -> dict[str, Any]:
+        """The model's predictions for a photo, cached until its file changes."""
         return self._proposals(number, self._stamp(number))
 
     def forget_rank(self, number: int) -> None:
+        """Drop a photo's disagreement rank, after its labels have changed."""
         self._ranks["disagreement"].pop(number, None)
 
     def order(self, by: str) -> dict[str, Any]:
         """The photos ranked so far, the most telling first. Asking keeps the ranking going."""
         require(by in self._ranks, f"Photos are ranked by {' or '.join(self._ranks)}.")
-        self._wanted, ranks, due = by, dict(self._ranks[by]), self._due(by)
+        ranks, numbers = dict(self._ranks[by]), self._to_rank(by)
+        self._rank_by = by
         if not (self._ranking and self._ranking.is_alive()):
             self._ranking = threading.Thread(target=self._rank, args=[by], daemon=True)
             self._ranking.start()
-        known = [number for number in due if number in ranks]
-        return {"order": sorted(known, key=lambda number: -ranks[number]), "of": len(due)}
+        ranked = [number for number in numbers if number in ranks]
+        return {"order": sorted(ranked, key=lambda number: -ranks[number]), "of": len(numbers)}
 
-    def _due(self, by: str) -> list[int]:
-        """Doubt is for the photos still to do, and disagreement for the labelled ones."""
+    def _to_rank(self, by: str) -> list[int]:
+        """The photos to rank: for doubt those still to do, for disagreement the labelled ones."""
         statuses = self.folder.statuses()
         return [
             n for n, status in enumerate(statuses) if (status == DONE) == (by == "disagreement")
         ]
 
     def _rank(self, by: str) -> None:
-        for number in self._due(by):
-            while time.monotonic() < self._asked + _COURTESY_SECONDS:
+        for number in self._to_rank(by):
+            while time.monotonic() < self._last_request + _COURTESY_SECONDS:
                 time.sleep(0.1)
-            if self._wanted != by:
+            if self._rank_by != by:
                 return
             if number not in self._ranks[by]:
                 rank = float("-inf")
                 with suppress(UserError, OSError):
-                    found = self.recogniser.propose(self.image(number))
+                    proposals = self.recogniser.propose(self.image(number))
                     if by == "doubt":
-                        rank = self.recogniser.doubt(found)
+                        rank = self.recogniser.doubt(proposals)
                     else:
                         rank = self.recogniser.disagreement(
-                            found, self.folder.load(self.name(number), False)
+                            proposals, self.folder.load(self.name(number), False)
                         )
                 self._ranks[by][number] = rank

@@ -23,7 +23,10 @@ from lightning_plants.datamodules.formats.yolo_description import describe
 
 
 class Store(ABC):
-    """An image's `part` is its labels as stored, by which a change on disk shows."""
+    """Reads and writes the objects of a folder's images, in one label format.
+
+    An image's `part` is its labels as stored, by which a change on disk shows.
+    """
 
     has_outlines = True
     lists_images = False  # whether an image that it lacks is left out of training anyway
@@ -51,7 +54,10 @@ class Store(ABC):
 
 
 class FileEach(Store):
-    """A new file goes where the others of its folder are, or else beside its photo."""
+    """A store with one label file for each image.
+
+    A new file goes where the others of its folder are, or else beside its photo.
+    """
 
     ending: str
     usual_folders: tuple[tuple[str, str], ...] = ()
@@ -98,8 +104,8 @@ class LabelmeStore(FileEach):
     ending = ".json"
 
     def document(self, image: str, part: bytes | None, size: Size) -> Document:
-        way = os.path.relpath(image, parent(self.file_of(image)) or ".")
-        return LabelmeDocument(part, way, size)
+        image_path = os.path.relpath(image, parent(self.file_of(image)) or ".")
+        return LabelmeDocument(part, image_path, size)
 
 
 class YoloStore(FileEach):
@@ -141,7 +147,7 @@ class YoloStore(FileEach):
 
 
 class CocoStore(Store):
-    """An image that no file lists joins the file of its neighbours."""
+    """A store of COCO files. An image that no file lists joins the file of its neighbours."""
 
     lists_images = True
 
@@ -163,11 +169,12 @@ class CocoStore(Store):
         stamp = self.disk.stamp(name)
         if name not in self._open or self._open[name][0] != stamp:
             file = CocoFile(self.disk.read(name) or b"")
-            found = (
+            matches = (
                 (self.source.index.find(str(i["file_name"]), name), i)
                 for i in file.content["images"]
             )
-            self._open[name] = stamp, file, {own[0]: entry for own, entry in found if len(own) == 1}
+            images = {paths[0]: entry for paths, entry in matches if len(paths) == 1}
+            self._open[name] = stamp, file, images
         return self._open[name][1:]
 
     def file_of(self, image: str) -> str:

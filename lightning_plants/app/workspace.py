@@ -37,7 +37,7 @@ def _version(part: bytes | None) -> str:
 
 
 class Workspace:
-    """Its methods may be called from several threads."""
+    """The photos and labels of one folder. Its methods may be called from several threads."""
 
     def __init__(
         self, root: Path, format: str | None = None, class_column: str | None = None
@@ -70,13 +70,17 @@ class Workspace:
 
     @property
     def may_choose(self) -> bool:
-        """Subfolders may be plots or days, and no classes."""
+        """Whether the label format can still be chosen.
+
+        Class folders do not settle it, as subfolders may be plots or days, and no classes.
+        """
         is_begun = (self.store and self.store.labelled) or (
             self.format == "csv" and self._class_of()
         )
         return self.format in ("unlabelled", "folders", *CHOICES) and not is_begun
 
     def choose(self, format: str) -> None:
+        """Set the label format of a folder that has no labels yet."""
         with self._lock:
             require(self.may_choose and format in CHOICES, "This folder's format is settled.")
             self.format, self.store, self.classes = format, None, None
@@ -86,6 +90,7 @@ class Workspace:
         return self.classes.all() if self.classes else {}
 
     def names(self) -> list[str]:
+        """The class names known so far."""
         with self._lock:
             return list(self.store.names) if self.store else sorted(set(self._class_of().values()))
 
@@ -98,7 +103,7 @@ class Workspace:
                 self.store.declare([entry.thing.name for entry in entries.values()])
 
     def statuses(self) -> str:
-        """A letter for each photo."""
+        """A status letter for each photo: `DONE`, `TO_DO` or `NO_FILE`."""
         with self._lock:
             if not self.store:
                 known = self._class_of()
@@ -155,6 +160,7 @@ class Workspace:
             return self.store.part(name)
 
     def load(self, name: str, to_edit: bool = True) -> Labels:
+        """A photo's labels. With `to_edit`, this version is remembered as a base for `save`."""
         with self._lock:
             version = _version(part := self._part(name))
             if not self.store:
@@ -169,8 +175,11 @@ class Workspace:
             return Labels(objects=objects, base=version, version=version)
 
     def save(self, name: str, edited: Labels) -> str:
-        """Returns the new version. The edits apply to the version that was opened, so that an
-        object whose deletion is undone after a save comes back with all its fields."""
+        """Save a photo's labels, and return their new version.
+
+        The edits apply to the version that was opened, so that an object whose deletion is undone
+        after a save comes back with all its fields.
+        """
         with self._lock:
             require(
                 bool(self.store or self.classes),
@@ -204,9 +213,8 @@ class Workspace:
         unchanged = document.content()
         labels.apply(edited.objects, document, header, turns)
         content = document.content()
-        if (
-            is_new and not self._progress
-        ):  # first, or a kill would leave the others counted as empty
+        # Progress is saved first, or a kill would leave the other photos counted as empty.
+        if is_new and not self._progress:
             self.settle(are_empty=False)
         store.write(name, base if base is not None and content == unchanged else content)
         store.labelled.add(name)

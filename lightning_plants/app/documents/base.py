@@ -10,12 +10,14 @@ from lightning_plants.datamodules.formats.records import Thing
 
 
 class Entry(NamedTuple):
+    """One object of a label file."""
+
     thing: Thing  # in the pixels that the file's tool showed
     is_fixed: bool = False  # a painted mask or a circle: it can be renamed or deleted, not moved
 
 
 class Document(ABC):
-    """One image's objects, by their places in its file. The places hold until `content`."""
+    """An editor of one image's objects, by their places in its file, valid until `content`."""
 
     entries: dict[int, Entry]
     seen: Size | None = None  # the picture's size, as the file has it
@@ -44,9 +46,10 @@ def json_like(content: Any, original: bytes | None) -> bytes:
     comma = "," if indent or is_tight else ", "
     options: Any = {"indent": indent and indent[1].decode(), "ensure_ascii": original.isascii()}
     text = json.dumps(content, separators=(comma, ":" if is_tight else ": "), **options)
-    text += "\n" * original.endswith(b"\n")
+    text += "\n" if original.endswith(b"\n") else ""
     return text.replace("\n", line_end(original)).encode(errors="backslashreplace")
 
 
 def line_end(content: bytes | None) -> str:
+    """The line ending that a file uses."""
     return "\r\n" if b"\r\n" in (content or b"")[:4096] else "\n"

@@ -26,7 +26,7 @@ class VocDocument(Document):
         self._added = ""
 
     def _locate(self) -> list[dict[str, Span]]:
-        """For each object, where its parts' texts lie, by their paths; under "", all of it."""
+        """Each object's byte spans: of its fields' texts by path, and of all of it under ""."""
         content, parser = self._content, expat.ParserCreate()
         lead, opened = len(content) - len(content.lstrip()), []
         spans: list[dict[str, Span]] = []
@@ -37,11 +37,8 @@ class VocDocument(Document):
                 spans.append({})
 
         def end(_: str) -> None:
-            tags, low, high = (
-                [tag for tag, _ in opened],
-                opened.pop()[1],
-                lead + parser.CurrentByteIndex,
-            )
+            tags = [tag for tag, _ in opened]
+            low, high = opened.pop()[1], lead + parser.CurrentByteIndex
             if tags[1:] == ["object"]:
                 spans[-1][""] = len(content[:low].rstrip()), content.index(b">", high) + 1
             elif tags[1:2] == ["object"]:
@@ -71,10 +68,8 @@ class VocDocument(Document):
     def content(self) -> bytes:
         content = self._content
         last = len(content[: content.rindex(b"</annotation")].rstrip())
-        for (low, high), text in sorted(
-            (self._edits | {(last, last): self._added}).items(), reverse=True
-        ):
-            content = (
-                content[:low] + text.encode(self._encoding, "xmlcharrefreplace") + content[high:]
-            )
+        edits = self._edits | {(last, last): self._added}
+        for (low, high), text in sorted(edits.items(), reverse=True):
+            encoded = text.encode(self._encoding, "xmlcharrefreplace")
+            content = content[:low] + encoded + content[high:]
         return content

@@ -18,7 +18,10 @@ from lightning_plants.datamodules.formats.yolo_rows import numbers_in, parse_row
 
 
 class YoloDocument(Document):
-    """`names` must hold every class that is written; others are known by their numbers."""
+    """A YOLO label file, edited line by line.
+
+    `names` must hold every class that is written; others are known by their numbers.
+    """
 
     def __init__(
         self, content: bytes | None, size: Size, names: Sequence[str], keypoints: bool
@@ -45,8 +48,8 @@ class YoloDocument(Document):
     def reshape(self, place: int, thing: Thing) -> None:
         line = self._lines[place]
         label, *values = numbers_in(row_text(line.rstrip("\r\n")))
-        beyond = [] if thing.shape or self.entries[place].thing.shape else values[4:]
-        words = [writing.yolo_line(thing, int(label), self._size), *(f"{x:.10g}" for x in beyond)]
+        extra = [] if thing.shape or self.entries[place].thing.shape else values[4:]
+        words = [writing.yolo_line(thing, int(label), self._size), *(f"{x:.10g}" for x in extra)]
         rest = re.search(r"[ \t]*(#.*)?[\r\n]*\Z", line)
         self._lines[place] = " ".join(words) + (rest[0] if rest else "")
 
@@ -56,7 +59,7 @@ class YoloDocument(Document):
     def add(self, thing: Thing) -> None:
         last = next((line for line in reversed(self._lines) if line), "\n")
         line = writing.yolo_line(thing, self._names.index(thing.name), self._size)
-        self._lines.append(self._end * (last[-1] not in "\r\n") + line + self._end)
+        self._lines.append(("" if last[-1] in "\r\n" else self._end) + line + self._end)
 
     def content(self) -> bytes:
         return "".join(self._lines).encode()
@@ -80,7 +83,8 @@ def with_names(file: str, content: bytes | None, names: Sequence[str], known: in
     """A class list or a `data.yaml` that has the first `known` names, with the others added."""
     text, end = (content or b"").decode("utf-8-sig"), line_end(content)
     if not _is_yaml(file):
-        return end.join([*[text.rstrip()] * bool(known), *names[known:], ""]).encode()
+        existing = [text.rstrip()] if known else []
+        return end.join([*existing, *names[known:], ""]).encode()
     root: Any = yaml.compose(text, yaml.BaseLoader)
     nodes = {key.value: value for key, value in root.value}
     if isinstance(node := nodes["names"], yaml.ScalarNode):
@@ -88,7 +92,7 @@ def with_names(file: str, content: bytes | None, names: Sequence[str], known: in
     is_mapping = isinstance(node, yaml.MappingNode)
     first, last = node.value[-1] if is_mapping else (node.value[-1],) * 2
     items = [
-        f"{label}: " * is_mapping + json.dumps(name, ensure_ascii=False)
+        (f"{label}: " if is_mapping else "") + json.dumps(name, ensure_ascii=False)
         for label, name in enumerate(names[known:], known)
     ]
     at, lead = last.end_mark.index, ", "
