@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 EPS = 1e-7
-_MOST_GROWTH = math.log(1000 / 16)
+_MAX_LOG_GROWTH = math.log(1000 / 16)
 
 
 def centres(boxes: Tensor) -> Tensor:
@@ -48,7 +48,7 @@ def encode_deltas(boxes: Tensor, anchors: Tensor, shift: float = 1, growth: floa
 
 def decode_deltas(deltas: Tensor, anchors: Tensor, shift: float = 1, growth: float = 1) -> Tensor:
     """The inverse of `encode_deltas`, with a bound on the growth."""
-    grown = (deltas[..., 2:] / growth).clamp(max=_MOST_GROWTH).exp()
+    grown = (deltas[..., 2:] / growth).clamp(max=_MAX_LOG_GROWTH).exp()
     return from_centres(
         centres(anchors) + deltas[..., :2] / shift * sizes(anchors), grown * sizes(anchors)
     )
@@ -61,29 +61,31 @@ def _overlap(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     aw, ah, bw, bh = ax2 - ax1, ay2 - ay1, bx2 - bx1, by2 - by1
     shared_w = torch.minimum(ax2, bx2) - torch.maximum(ax1, bx1)
     shared_h = torch.minimum(ay2, by2) - torch.maximum(ay1, by1)
-    shared = shared_w.relu() * shared_h.relu()
-    return shared, aw * ah + bw * bh - shared + EPS, aw + bw - shared_w, ah + bh - shared_h
+    intersection = shared_w.relu() * shared_h.relu()
+    union = aw * ah + bw * bh - intersection + EPS
+    return intersection, union, aw + bw - shared_w, ah + bh - shared_h
 
 
 def paired_iou(a: Tensor, b: Tensor) -> Tensor:
     """IoU of boxes paired by position: (..., 4) twice, broadcast, to (...)."""
-    shared, union, _, _ = _overlap(a, b)
-    return shared / union
+    intersection, union, _, _ = _overlap(a, b)
+    return intersection / union
 
 
 def generalized_iou(a: Tensor, b: Tensor) -> Tensor:
-    """GIoU (Rezatofighi et al., 2019), likewise."""
-    shared, union, width, height = _overlap(a, b)
-    return shared / union - 1 + union / (width * height + EPS)
+    """GIoU (Rezatofighi et al., 2019) of boxes paired as in `paired_iou`."""
+    intersection, union, width, height = _overlap(a, b)
+    return intersection / union - 1 + union / (width * height + EPS)
 
 
 def complete_iou(a: Tensor, b: Tensor) -> Tensor:
-    """CIoU (Zheng et al., 2020), likewise."""
-    shared, union, width, height = _overlap(a, b)
+    """CIoU (Zheng et al., 2020) of boxes paired as in `paired_iou`."""
+    intersection, union, width, height = _overlap(a, b)
     (ax1, ay1, ax2, ay2), (bx1, by1, bx2, by2) = a.unbind(-1), b.unbind(-1)
-    iou, diagonal = shared / union, width.square() + height.square()
+    iou, diagonal = intersection / union, width.square() + height.square()
     distance = ((ax1 + ax2 - bx1 - bx2).square() + (ay1 + ay2 - by1 - by2).square()) / 4
-    turn = torch.atan((ax2 - ax1) / (ay2 - ay1 + EPS)) - torch.atan((bx2 - bx1) / (by2 - by1 + EPS))
-    aspect = turn.square() * 4 / math.pi**2
+    angle_a = torch.atan((ax2 - ax1) / (ay2 - ay1 + EPS))
+    angle_b = torch.atan((bx2 - bx1) / (by2 - by1 + EPS))
+    aspect = (angle_a - angle_b).square() * 4 / math.pi**2
     weight = (aspect / (1 - iou + aspect + EPS)).detach()
     return iou - distance / (diagonal + EPS) - weight * aspect

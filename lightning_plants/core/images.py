@@ -150,6 +150,6 @@ def _to_8_bit(samples: np.ndarray) -> np.ndarray:
     """Scale by the smallest usual range that holds the samples: 0 to 1, or 8, 12 or 16 bits."""
     values = np.nan_to_num(samples.astype(np.float32), posinf=0, neginf=0)
     peak = float(values.max())
-    ranges = (1,) * (samples.dtype.kind in "fb") + (255, 4095, 65535)
+    ranges = (1, 255, 4095, 65535) if samples.dtype.kind in "fb" else (255, 4095, 65535)
     white = next((top for top in ranges if peak <= top), peak)
     return (values * (255 / white)).round().clip(0, 255).astype(np.uint8)

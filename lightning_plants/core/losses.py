@@ -20,7 +20,10 @@ LossTerms = Mapping[str, Tensor | Ratio]
 
 
 def divided(terms: LossTerms, across_ranks: bool = False) -> dict[str, Tensor]:
-    """Plain losses. `across_ranks`, their mean over the ranks is the loss of the joined batch."""
+    """Divide each `Ratio` by its count, to give plain losses.
+
+    With `across_ranks`, their mean over the ranks is the loss of the joined batch.
+    """
     ratios = {name: term for name, term in terms.items() if isinstance(term, Ratio)}
     plain = {name: term for name, term in terms.items() if isinstance(term, Tensor)}
     if ratios:

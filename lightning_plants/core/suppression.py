@@ -8,31 +8,32 @@ from lightning_plants.core.structures import Outputs
 from lightning_plants.core.system.hardware import without_autocast
 from lightning_plants.core.system.threads import map_ahead
 
-_MANY = 1000  # boxes an image, from which threads repay their start: the CPU's NMS uses one
+_MANY = 1000  # boxes an image above which threads pay off: the CPU's NMS is single-threaded
 
 
 def survivors(
-    boxes: Tensor, scores: Tensor, labels: Tensor, due: Tensor, iou: float
+    boxes: Tensor, scores: Tensor, labels: Tensor, valid: Tensor, iou: float
 ) -> tuple[Tensor, Tensor]:
-    """Class-wise NMS, with no cap, of the (B, P, 4) boxes that are `due`. The rest are (B, P).
+    """Class-wise NMS, with no cap, of the `valid` (B, P, 4) boxes. The other tensors are (B, P).
 
     Returns the image and the place of each survivor: by image, and then best first.
     """
     if torch.compiler.is_exporting():
-        apart = labels[..., None] * (boxes.max() - boxes.min() + 1)
-        ranks = torch.where(due, scores, -torch.inf)[:, None]
-        chosen = exported_nms(boxes + apart, ranks, iou)
+        offsets = labels[..., None] * (boxes.max() - boxes.min() + 1)
+        ranks = torch.where(valid, scores, -torch.inf)[:, None]
+        chosen = exported_nms(boxes + offsets, ranks, iou)
         return chosen[:, 0], chosen[:, 2]
 
     def of_image(image: int) -> Tensor:
-        places = due[image].nonzero()[:, 0]
+        places = valid[image].nonzero()[:, 0]
         with without_autocast(boxes.device):
             return places[batched_nms(*(x[image, places] for x in (boxes, scores, labels)), iou)]
 
-    images, threads = range(len(due)), min(torch.get_num_threads(), len(due))
-    is_long = boxes.is_cpu and threads > 1 and due.sum() > _MANY * len(due)
-    kept = list(map_ahead(of_image, images, threads=threads) if is_long else map(of_image, images))
-    return torch.cat([torch.full_like(own, i) for i, own in enumerate(kept)]), torch.cat(kept)
+    images, threads = range(len(valid)), min(torch.get_num_threads(), len(valid))
+    use_threads = boxes.is_cpu and threads > 1 and valid.sum() > _MANY * len(valid)
+    results = map_ahead(of_image, images, threads=threads) if use_threads else map(of_image, images)
+    kept = list(results)
+    return torch.cat([torch.full_like(places, i) for i, places in enumerate(kept)]), torch.cat(kept)
 
 
 def suppress(

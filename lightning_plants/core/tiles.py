@@ -14,9 +14,11 @@ _OVERLAP = 0.25  # of a tile's side, at least
 
 
 class Tile(NamedTuple):
+    """One tile of a photo."""
+
     number: int  # row by row
     window: Window
-    core: Window  # the part that it answers for. The cores cover the photo once.
+    core: Window  # the part whose objects it keeps. The cores cover the photo once.
 
     @property
     def size(self) -> Size:
@@ -24,14 +26,14 @@ class Tile(NamedTuple):
 
     @property
     def core_in_photo(self) -> tuple[slice, slice]:
-        """Rows and columns."""
+        """The core's rows and columns in the photo."""
         return slice(*self.core[1::2]), slice(*self.core[0::2])
 
     def core_at(self, size: Size) -> tuple[slice, slice]:
-        """Its rows and columns in a copy of the tile that has this size."""
+        """The core's rows and columns in a copy of the tile that has this size."""
         x1, y1, x2, y2 = (
-            round((edge - start) * scaled / own)
-            for edge, start, scaled, own in zip(
+            round((edge - start) * scaled / original)
+            for edge, start, scaled, original in zip(
                 self.core, self.window[:2] * 2, size * 2, self.size * 2, strict=True
             )
         )
@@ -39,7 +41,7 @@ class Tile(NamedTuple):
 
 
 def checked_side(side: int | None, option: str) -> int | None:
-    """A user's tile size; 0 is none."""
+    """Validate a user's tile size. 0 means no tiles, and gives None."""
     require(
         not side or side >= MIN_SIDE,
         f"{option} is {side}. Give a tile's side in pixels, {MIN_SIDE} or more; or 0 for none.",

@@ -21,9 +21,9 @@ def _laplace(images: Tensor) -> Tensor:
 
 
 def _sobel(images: Tensor) -> Tensor:
-    slope, smooth = [-1.0, 0.0, 1.0], [1.0, 2.0, 1.0]
-    across, down = separable(images, slope, smooth), separable(images, smooth, slope)
-    return images + 0.5 * (across.square() + down.square()).sqrt()
+    derivative, smooth = [-1.0, 0.0, 1.0], [1.0, 2.0, 1.0]
+    grad_x, grad_y = separable(images, derivative, smooth), separable(images, smooth, derivative)
+    return images + 0.5 * (grad_x.square() + grad_y.square()).sqrt()
 
 
 def _high_boost(images: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ def separable(images: Tensor, across: Tensor | list[float], down: Tensor | list[
 
 
 def gaussian_blur(images: Tensor, sigma: Tensor, radius: int) -> Tensor:
-    """Blur each image with its own of the (B,) `sigma`."""
+    """Blur each image with its entry of the (B,) `sigma`."""
     offsets = torch.arange(-radius, radius + 1, device=images.device)[:, None]
     taps = (-((offsets / sigma) ** 2) / 2).softmax(0)[..., None, None, None]
     return separable(images, taps, taps)

@@ -44,7 +44,7 @@ def interleave(first: Tensor, second: Tensor) -> Tensor:
     """Two maps joined and channel-shuffled, in one copy that keeps their memory layout."""
     if second.is_contiguous():
         return torch.stack([first, second], 2).flatten(1, 2)
-    if second.is_cpu and second.requires_grad:  # the layers before are slow on every other channel
+    if second.is_cpu and second.requires_grad:  # the backward pass is slow on a strided gradient
         second.register_hook(
             lambda grad_output: grad_output.contiguous(memory_format=torch.channels_last)
         )

@@ -22,8 +22,8 @@ def reframed(
     pixels = new[:, :2, None] + sizes(new)[..., None] * steps / len(steps)
     x, y = ((pixels - old[:, :2, None]) / sizes(old)[..., None].clamp(min=1e-6) * 2 - 1).unbind(1)
     grid = torch.stack(torch.broadcast_tensors(x[:, None], y[:, :, None]), -1)
-    cut = F.grid_sample(masks[moved, None], grid, padding_mode=outside, align_corners=False)
-    return masks.index_put((moved,), cut[:, 0])
+    resampled = F.grid_sample(masks[moved, None], grid, padding_mode=outside, align_corners=False)
+    return masks.index_put((moved,), resampled[:, 0])
 
 
 def mask_patch(mask: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, int, int]:
@@ -66,8 +66,8 @@ def likeliest_classes(probs: Tensor, size: Size) -> Tensor:
     """(height, width) uint8 labels, from (K, H, W) probabilities of any size."""
     best = probs.new_full(size[::-1], -1)
     labels = torch.zeros_like(best, dtype=torch.uint8)
-    for label, own in enumerate(probs):
-        own = F.interpolate(own[None, None], size[::-1], mode="bilinear")[0, 0]
-        labels.masked_fill_(own > best, label)
-        torch.maximum(best, own, out=best)
+    for label, class_probs in enumerate(probs):
+        class_probs = F.interpolate(class_probs[None, None], size[::-1], mode="bilinear")[0, 0]
+        labels.masked_fill_(class_probs > best, label)
+        torch.maximum(best, class_probs, out=best)
     return labels

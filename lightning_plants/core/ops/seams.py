@@ -19,50 +19,51 @@ _SLACK = 0.25  # of a box's size: two tiles do not agree exactly on where its ce
 _SAME_IOU = 0.5
 
 
-def joined(tiles: Sequence[Tile], found: Sequence[Detections]) -> Detections:
-    """A photo's objects, from each tile's in the tile's own pixels.
+def joined(tiles: Sequence[Tile], per_tile: Sequence[Detections]) -> Detections:
+    """Merge the tiles' detections, each in its tile's pixels, into the photo's.
 
-    A tile answers for the objects whose centres lie in its core. Two finds are one object if they
+    A tile keeps the objects whose centres lie in its core. Two detections are one object if they
     agree within the strip that their tiles share, which also holds for the pieces of a large one.
     """
     if len(tiles) == 1:
-        return found[0]
-    parts = list(map(_owned, tiles, found))
-    every, windows = Detections.concatenated(parts), torch.tensor([t.window for t in tiles]).float()
+        return per_tile[0]
+    parts = list(map(_owned, tiles, per_tile))
+    merged = Detections.concatenated(parts)
+    windows = torch.tensor([t.window for t in tiles]).float()
     tile_of = torch.arange(len(tiles)).repeat_interleave(torch.tensor(list(map(len, parts))))
     links: dict[int, list[int]] = defaultdict(list)
     for first, second in _matches(windows, parts):
         links[first].append(second)
         links[second].append(first)
 
-    scores, homes, taken = every.scores.tolist(), tile_of.tolist(), set()
-    boxes, seen = every.boxes.tolist(), windows[tile_of].tolist()
-    kept = torch.ones(len(every), dtype=torch.bool)
+    scores, tile_numbers, taken = merged.scores.tolist(), tile_of.tolist(), set()
+    boxes, window_of = merged.boxes.tolist(), windows[tile_of].tolist()
+    kept = torch.ones(len(merged), dtype=torch.bool)
     for best in sorted(links, key=lambda i: (-scores[i], i)):
         if best in taken:
             continue
         taken.add(best)
-        pieces, used = [best], {homes[best]}
+        pieces, used = [best], {tile_numbers[best]}
         for piece in pieces:
             for other in sorted(links[piece], key=lambda i: (-scores[i], i)):
-                if other not in taken and homes[other] not in used:
+                if other not in taken and tile_numbers[other] not in used:
                     taken.add(other)
-                    used.add(homes[other])
+                    used.add(tile_numbers[other])
                     kept[other] = False
-                    is_sure = scores[other] >= PIECE_SHARE * scores[best]
-                    if is_sure and not _is_within(boxes[other], seen[piece]):
+                    is_strong = scores[other] >= PIECE_SHARE * scores[best]
+                    if is_strong and not _is_within(boxes[other], window_of[piece]):
                         pieces.append(other)
         if len(pieces) > 1:
-            _unite(every, pieces)
-    every = every[kept]
-    return every[every.scores.argsort(descending=True, stable=True)]
+            _unite(merged, pieces)
+    merged = merged[kept]
+    return merged[merged.scores.argsort(descending=True, stable=True)]
 
 
-def _owned(tile: Tile, found: Detections) -> Detections:
-    boxes, core = found.boxes + torch.tensor(tile.window[:2] * 2), torch.tensor(tile.core)
+def _owned(tile: Tile, detections: Detections) -> Detections:
+    boxes, core = detections.boxes + torch.tensor(tile.window[:2] * 2), torch.tensor(tile.core)
     middle, slack = centres(boxes), _SLACK * sizes(boxes)
-    is_own = ((middle + slack >= core[:2]) & (middle - slack <= core[2:])).all(1)
-    return replace(found, boxes=boxes)[is_own]
+    in_core = ((middle + slack >= core[:2]) & (middle - slack <= core[2:])).all(1)
+    return replace(detections, boxes=boxes)[in_core]
 
 
 def _cut(boxes: Tensor, window: Tensor) -> Tensor:
@@ -70,30 +71,28 @@ def _cut(boxes: Tensor, window: Tensor) -> Tensor:
 
 
 def _matches(windows: Tensor, parts: Sequence[Detections]) -> Iterator[list[int]]:
-    """Pairs of finds, by their places among all, that look alike where two tiles overlap."""
+    """Index pairs, among all detections, of those that agree where two tiles overlap."""
     starts = torch.tensor([0, *map(len, parts)]).cumsum(0)
     for a, window in enumerate(windows):
         strips = _cut(windows[:a], window)
         for b in areas(strips).nonzero()[:, 0].tolist() if len(parts[a]) else ():
-            cut = [_cut(parts[i].boxes, strips[b]) for i in (a, b)]
-            ours, theirs = (areas(boxes).nonzero()[:, 0] for boxes in cut)
-            same = paired_iou(cut[0][ours, None], cut[1][theirs]) > _SAME_IOU
-            same &= parts[a].labels[ours, None] == parts[b].labels[theirs]
+            clipped = [_cut(parts[i].boxes, strips[b]) for i in (a, b)]
+            in_a, in_b = (areas(boxes).nonzero()[:, 0] for boxes in clipped)
+            same = paired_iou(clipped[0][in_a, None], clipped[1][in_b]) > _SAME_IOU
+            same &= parts[a].labels[in_a, None] == parts[b].labels[in_b]
             rows, columns = same.nonzero(as_tuple=True)
-            yield from torch.stack(
-                [starts[a] + ours[rows], starts[b] + theirs[columns]], 1
-            ).tolist()
+            yield from torch.stack([starts[a] + in_a[rows], starts[b] + in_b[columns]], 1).tolist()
 
 
 def _is_within(box: list[float], window: list[float]) -> bool:
     return min(box[0] - window[0], box[1] - window[1], window[2] - box[2], window[3] - box[3]) >= 0
 
 
-def _unite(every: Detections, pieces: list[int]) -> None:
+def _unite(detections: Detections, pieces: list[int]) -> None:
     """Give the first piece the extent and the pixels of them all."""
-    boxes = every.boxes[pieces]
-    whole = torch.cat([boxes[:, :2].amin(0), boxes[:, 2:].amax(0)])
-    every.boxes[pieces[0]] = whole
-    if every.masks is not None:
-        masks = reframed(every.masks[pieces], boxes, whole.expand_as(boxes), outside="zeros")
-        every.masks[pieces[0]] = masks.amax(0)
+    boxes = detections.boxes[pieces]
+    union = torch.cat([boxes[:, :2].amin(0), boxes[:, 2:].amax(0)])
+    detections.boxes[pieces[0]] = union
+    if detections.masks is not None:
+        masks = reframed(detections.masks[pieces], boxes, union.expand_as(boxes), outside="zeros")
+        detections.masks[pieces[0]] = masks.amax(0)

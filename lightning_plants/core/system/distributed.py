@@ -20,12 +20,13 @@ ALONE = Rank()
 
 
 def own_rank() -> Rank:
+    """This process's rank, or `ALONE` outside a distributed job."""
     joined = dist.is_available() and dist.is_initialized()
     return Rank(dist.get_rank(), dist.get_world_size()) if joined else ALONE
 
 
 def summed(values: Tensor) -> Tensor:
-    """Every rank must call it. It reads nothing on the host."""
+    """The sum of a tensor over the ranks, with no read on the host. Every rank must call it."""
     if own_rank().of > 1:
         values = values.clone()
         dist.all_reduce(values)

@@ -33,15 +33,16 @@ def chosen_device(name: torch.device | str | None) -> torch.device:
 
 
 def device_of(model: nn.Module) -> torch.device:
-    """An exported model, which has no parameters, takes its input on the CPU."""
+    """The device of a model's parameters; the CPU for an exported model, which has none."""
     return next((parameter.device for parameter in model.parameters()), torch.device("cpu"))
 
 
 def describe_device(device: torch.device) -> str:
+    """A GPU's name, or the CPU's with its thread count."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     name, threads = torch.cpu.get_capabilities().get("cpu_name"), torch.get_num_threads()
-    return f"{name or platform.machine()} ({threads} CPU thread{'s' * (threads > 1)})"
+    return f"{name or platform.machine()} ({threads} CPU thread{'s' if threads > 1 else ''})"
 
 
 def has_bf16(device_type: str) -> bool:
@@ -60,7 +61,7 @@ def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
 
 
 def training_layout(model: nn.Module, device_type: str) -> torch.memory_format:
-    """Channels last, except for models of full 3x3 convolutions on AVX2 CPUs.
+    """The memory format to train in: channels last, except for full 3x3 models on AVX2 CPUs.
 
     There their weight gradients take up to thrice as long. Depthwise models still gain.
     """
