@@ -23,9 +23,9 @@ def _spread(values: list[float]) -> str:
 
 
 def main() -> None:
-    about = "\n".join(f"  {name:21}{text}" for name, text in ROWS.items())
-    look = argparse.RawDescriptionHelpFormatter
-    chooser = argparse.ArgumentParser("python -m benchmarks", epilog=about, formatter_class=look)
+    epilog = "\n".join(f"  {name:21}{text}" for name, text in ROWS.items())
+    raw = argparse.RawDescriptionHelpFormatter
+    chooser = argparse.ArgumentParser("python -m benchmarks", epilog=epilog, formatter_class=raw)
     chooser.add_argument("row", choices=ROWS, metavar="ROW")
     chooser.add_argument("rest", nargs=argparse.REMAINDER, help="see ROW --help")
     chosen = chooser.parse_args()
@@ -35,20 +35,20 @@ def main() -> None:
         "--repeats", type=int, default=3, help="each with its own seed (default: 3)"
     )
     row.add_arguments(parser)
-    given, given_to_fit = parser.parse_known_args(chosen.rest)
-    given.more = given_to_fit
+    args, fit_options = parser.parse_known_args(chosen.rest)
+    args.fit_options = fit_options
     print(describe_machine(row.PEER), flush=True)
 
     repeats: dict[str, list[Figure]] = {}
-    for seed in range(given.repeats):
-        for figure in row.measure(given, seed):
+    for seed in range(args.repeats):
+        for figure in row.measure(args, seed):
             repeats.setdefault(figure.title, []).append(figure)
-    print(f"\nMedians of {given.repeats}, with their ranges:")
-    for title, own in repeats.items():
-        ours, theirs, gain = (
-            _spread([getattr(f, k) for f in own]) for k in ("ours", "theirs", "gain")
+    print(f"\nMedians of {args.repeats}, with their ranges:")
+    for title, figures in repeats.items():
+        value, peer_value, gain = (
+            _spread([getattr(f, k) for f in figures]) for k in ("value", "peer_value", "gain")
         )
-        print(f"{title}: ours {ours}, {row.PEER} {theirs}; {own[0].gain_title} {gain}")
+        print(f"{title}: ours {value}, {row.PEER} {peer_value}; {figures[0].gain_title} {gain}")
 
 
 if __name__ == "__main__":

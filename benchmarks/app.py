@@ -43,11 +43,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", help="a detector")
     parser.add_argument("--photos", type=int, default=10_000)
-    given = parser.parse_args()
+    args = parser.parse_args()
     print(common.describe_machine())
     with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
         common.write_synthetic_folder(home := Path(name), {"train": 8}, (4000, 3000))
-        root = linked(sorted(home.glob("images/train/*")), home / "photos", given.photos)
+        root = linked(sorted(home.glob("images/train/*")), home / "photos", args.photos)
         (root / "classes.txt").write_text("plant")
         for photo in list(root.glob("*.jpg")):
             photo.with_suffix(".txt").write_text("0 0.5 0.5 0.1 0.1\n")
@@ -56,15 +56,15 @@ def main() -> None:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
 
         started = time.perf_counter()
-        command = [sys.executable, "-m", "lightning_plants", "app", given.run, "--port=0"]
+        command = [sys.executable, "-m", "lightning_plants", "app", args.run, "--port=0"]
         with subprocess.Popen([*command, f"--data.root={root}"], stdout=subprocess.PIPE) as server:
             try:
                 page.goto(server.stdout.readline().split()[1].decode())
-                for title, shown in (
+                for title, selector in (
                     ("The first photo", "#tools"),
                     ("Its proposals", "#results *"),
                 ):
-                    page.wait_for_selector(shown)
+                    page.wait_for_selector(selector)
                     print(f"{title} after {time.perf_counter() - started:.1f} s")
                 times = [time.sleep(0.7) or page.evaluate(_NEXT) for _ in range(11)]
                 print(f"The next: median {statistics.median(times):.0f} ms, most {max(times):.0f}")

@@ -16,14 +16,15 @@ from lightning_plants.configs import shipped
 _PYTHON = "import sys, lightning_plants as lp; lp.load(sys.argv[1]).predict(sys.argv[2])"
 
 
-def timed(work: Callable[..., Any], *given: Any, **options: Any) -> float:
+def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> float:
+    """The seconds that a call takes."""
     started = time.perf_counter()
-    work(*given, **options)
+    function(*arguments, **options)
     return time.perf_counter() - started
 
 
 def open_app(run: Path, root: Path) -> None:
-    """Until the first photo has been served."""
+    """Start the app, and stop it once the first photo has been served."""
     command = [
         sys.executable,
         "-m",
@@ -41,6 +42,7 @@ def open_app(run: Path, root: Path) -> None:
 
 
 def commands(home: Path, images: int) -> dict[str, float]:
+    """The seconds of each command, on a synthetic folder with `images` in each split."""
     root, run, lightning = home / "data", home / "run", common.lightning
     common.write_synthetic_folder(root, {"train": images, "val": images}, (640, 480))
     photos, short = root / "images/val", {"model__pretrained": False, "trainer__max_epochs": 1}
@@ -65,16 +67,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=50, help="to train on, and as many to score")
     parser.add_argument("--configs", nargs="*", default=shipped(), help="to fit on their samples")
-    given = parser.parse_args()
+    args = parser.parse_args()
     print(common.describe_machine())
-    sizes, columns = (given.images, 10 * given.images), []
+    sizes, columns = (args.images, 10 * args.images), []
     for images in sizes:
         with tempfile.TemporaryDirectory() as name:
             columns.append(commands(Path(name), images))
     print(f"{'Images':28}{sizes[0]:7}{sizes[1]:7}")
     for title in columns[0]:
         print(f"{title:28}{columns[0][title]:7.2f}{columns[1][title]:7.2f}", flush=True)
-    for config in given.configs:
+    for config in args.configs:
         small, large = (
             timed(common.fit, config, data__sample_scenes=n, trainer__max_epochs=1) for n in sizes
         )

@@ -17,6 +17,7 @@ PEER = "torchvision"
 
 
 def peer(root: Path, batch: int, epochs: int, bf16: bool) -> float:
+    """Train torchvision's model, and return its images a second."""
     dataset, device = lp.read_dataset(root, "classify"), default_device()
     model = shufflenet_v2_x1_0(num_classes=len(dataset.class_names)).to(device)
     optimizer = torch.optim.SGD(model.parameters(), 0.01, 0.9, weight_decay=4e-5)
@@ -34,16 +35,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--epochs", type=int, default=20 if torch.cuda.is_available() else 4)
 
 
-def measure(given: argparse.Namespace, seed: int) -> Iterator[Figure]:
+def measure(args: argparse.Namespace, seed: int) -> Iterator[Figure]:
     run = common.fit(
         "shufflenet",
-        *given.more,
-        data__root=given.root,
+        *args.fit_options,
+        data__root=args.root,
         model__backbone="shufflenet_v2",
         model__score_training=0,
-        data__batch_size=given.batch,
-        trainer__max_epochs=given.epochs,
+        data__batch_size=args.batch,
+        trainer__max_epochs=args.epochs,
     )
     for title, bf16 in usual_loop.precisions().items():
-        theirs = usual_loop.apart(peer, given.root, given.batch, given.epochs, bf16)
-        yield Figure(f"Images a second, {title}", run.steady_rate, theirs)
+        peer_rate = usual_loop.apart(peer, args.root, args.batch, args.epochs, bf16)
+        yield Figure(f"Images a second, {title}", run.steady_rate, peer_rate)

@@ -49,32 +49,34 @@ def describe_machine(*packages: str) -> str:
 
 
 def environment(scratch: Path) -> dict[str, str]:
-    """A cache of the benchmark's own, and W&B as for a user who is not logged in."""
+    """A run's environment: a cache of its own, and W&B as for a user who is not logged in."""
     return os.environ | {"LIGHTNING_PLANTS_CACHE": str(scratch / "cache"), "WANDB_MODE": "offline"}
 
 
 def as_options(**settings: Any) -> list[str]:
-    """A setting's `__` is the option's dot."""
+    """Settings as command-line options. A `__` in a name becomes a dot."""
     return [f"--{name.replace('__', '.')}={value}" for name, value in settings.items()]
 
 
 def fit_arguments(root: Path, out: Path, **settings: Any) -> list[str]:
-    """`lightning fit` for MAE-YOLO, from scratch."""
+    """The arguments of `lightning fit` for MAE-YOLO, from scratch."""
     options = as_options(**settings, model__pretrained=False, data__root=root, out=out)
     return ["fit", "-c", "mae_yolo", *options]
 
 
 class Figure(NamedTuple):
+    """One measurement, ours beside the peer's."""
+
     title: str
-    ours: float
-    theirs: float
-    kind: str = "more"  # or "less", of which is better; or "points", for scores
+    value: float
+    peer_value: float
+    kind: str = "more"  # "more" or "less", whichever is better; or "points", for scores
 
     @property
     def gain(self) -> float:
         if self.kind == "points":
-            return 100 * (self.ours - self.theirs)
-        return self.ours / self.theirs if self.kind == "more" else self.theirs / self.ours
+            return 100 * (self.value - self.peer_value)
+        return self.value / self.peer_value if self.kind == "more" else self.peer_value / self.value
 
     @property
     def gain_title(self) -> str:
@@ -89,18 +91,18 @@ def _run(*command: Any, env: dict[str, str] | None = None) -> str:
 
 
 def lightning(*arguments: Any, env: dict[str, str] | None = None) -> str:
-    """A command in a process of its own, and what it prints."""
+    """Run a command in a process of its own, and return what it prints."""
     return _run("-m", "lightning_plants", *arguments, env=env)
 
 
 def watched(*arguments: Any) -> tuple[float, int]:
-    """A command's seconds, and the most memory that it held. It needs Linux."""
+    """Run a command, and return its seconds and its peak memory in bytes. It needs Linux."""
     started, command = time.perf_counter(), [sys.executable, "-m", "lightning_plants", *arguments]
     peak = 0
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
         while child.poll() is None:
-            found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{child.pid}/status").read_text())
-            peak = int(found[1]) << 10 if found else peak
+            match = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{child.pid}/status").read_text())
+            peak = int(match[1]) << 10 if match else peak
             time.sleep(0.05)
     if child.returncode:
         raise SystemExit(child.returncode)
@@ -108,6 +110,8 @@ def watched(*arguments: Any) -> tuple[float, int]:
 
 
 class Run(NamedTuple):
+    """The results of one `lightning fit`."""
+
     metrics: dict[str, Any]
     epochs: list[dict[str, float]]  # the rows of metrics.csv
 
@@ -122,7 +126,7 @@ def steady_rate(epochs: list[dict[str, float]], key: str = "images_per_second") 
 
 
 def fit(config: str, *options: str, out: Path | None = None, **settings: Any) -> Run:
-    """`lightning fit`. The cache starts cold."""
+    """Run `lightning fit` with a cold cache."""
     with tempfile.TemporaryDirectory() as name:
         run = out or Path(name, "run")
         lightning(
@@ -137,18 +141,19 @@ def fit(config: str, *options: str, out: Path | None = None, **settings: Any) ->
 
 
 def equal_model(class_names: list[str], size: int) -> Model:
+    """An untrained detector with the MACs of YOLOv5s."""
     return Model(Architecture(EQUAL_BACKBONE, "yolo"), class_names, Preprocessing(size)).eval()
 
 
-def check_equal_macs(model: Model, theirs: int) -> None:
-    ours = size_of(model)["macs"]
-    print(f"GMACs: ours {ours / 1e9:.2f}, the peer's {theirs / 1e9:.2f}")
-    if abs(ours / theirs - 1) > 0.1:
+def check_equal_macs(model: Model, peer_macs: int) -> None:
+    macs = size_of(model)["macs"]
+    print(f"GMACs: ours {macs / 1e9:.2f}, the peer's {peer_macs / 1e9:.2f}")
+    if abs(macs / peer_macs - 1) > 0.1:
         raise SystemExit("The two models' MACs differ by more than 10%.")
 
 
-def train_ours(root: Path, size: int, batch: int, epochs: int, *options: str) -> Run:
-    """The detector that has YOLOv5s' MACs, on whole images."""
+def train_equal_model(root: Path, size: int, batch: int, epochs: int, *options: str) -> Run:
+    """Train the detector that has YOLOv5s' MACs, on whole images."""
     return fit(
         "mae_yolo",
         *options,
@@ -162,7 +167,7 @@ def train_ours(root: Path, size: int, batch: int, epochs: int, *options: str) ->
 
 
 def run_peer(job: str, home: Path, **options: Any) -> dict[str, Any]:
-    """One of `benchmarks.peer`'s jobs, with its files in `home`."""
+    """Run one of `benchmarks.peer`'s jobs, with its files in `home`."""
     home.mkdir(parents=True, exist_ok=True)
     _run("-m", "benchmarks.peer", job, str(home), str(time.time()), json.dumps(options))
     return json.loads((home / f"{job}.json").read_text())
@@ -171,7 +176,7 @@ def run_peer(job: str, home: Path, **options: Any) -> dict[str, Any]:
 def train_peer(
     dataset: Dataset, home: Path, model: str = "yolov5s.yaml", scored: bool = False, **options: Any
 ) -> dict[str, Any]:
-    """Ultralytics gets a copy of our split as YOLO labels, with each photo named by its place."""
+    """Train Ultralytics on a YOLO copy of our split, with each photo named by its index."""
     for split in ("train", "val"):
         for kind in ("images", "labels"):
             (home / "data" / kind / split).mkdir(parents=True)
@@ -202,7 +207,7 @@ def _grain(size: tuple[int, int]) -> np.ndarray:
 
 
 def write_synthetic_folder(root: Path, counts: dict[str, int], size: tuple[int, int]) -> None:
-    """A YOLO folder of synthetic JPEGs. Large ones get grain, to weigh what a camera's do."""
+    """A YOLO folder of synthetic JPEGs. Large ones get grain, for a camera's file size."""
     with ProcessPoolExecutor() as pool:
         for split, count in counts.items():
             for kind in ("images", "labels"):

@@ -22,20 +22,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--epochs", type=int, default=12 if on_gpu else 3)
 
 
-def measure(given: argparse.Namespace, seed: int) -> Iterator[Figure]:
-    dataset = lp.read_dataset(given.root, "detect")
-    ours = common.train_ours(given.root, given.size, given.batch, given.epochs, *given.more)
+def measure(args: argparse.Namespace, seed: int) -> Iterator[Figure]:
+    dataset = lp.read_dataset(args.root, "detect")
+    run = common.train_equal_model(args.root, args.size, args.batch, args.epochs, *args.fit_options)
     settings: dict[str, dict] = {"its RAM cache": {"cache": "ram"}}
     if torch.cuda.is_available():
         best = {"cache": "ram", "workers": 16, "compile": True}
         settings = {"its defaults": {}, "its best settings": best}
     for title, options in settings.items():
-        job = {"imgsz": given.size, "batch": given.batch, "epochs": given.epochs, "seed": seed}
+        job = {"imgsz": args.size, "batch": args.batch, "epochs": args.epochs, "seed": seed}
         with tempfile.TemporaryDirectory() as name:
             peer = common.train_peer(dataset, Path(name), **job, **options)
-        common.check_equal_macs(common.equal_model(dataset.class_names, given.size), peer["macs"])
+        common.check_equal_macs(common.equal_model(dataset.class_names, args.size), peer["macs"])
         yield Figure(
             f"Images a second, against {title}",
-            ours.steady_rate,
+            run.steady_rate,
             common.steady_rate(peer["epochs"]),
         )

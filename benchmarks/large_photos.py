@@ -22,14 +22,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--batch", type=int, default=16)
 
 
-def measure(given: argparse.Namespace, seed: int) -> Iterator[Figure]:
+def measure(args: argparse.Namespace, seed: int) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as name:
-        root, counts = Path(name, "data"), {"train": given.photos, "val": given.photos // 4}
+        root, counts = Path(name, "data"), {"train": args.photos, "val": args.photos // 4}
         common.write_synthetic_folder(root, counts, (4000, 3000))
-        ours = common.train_ours(root, given.size, given.batch, 3).epochs[-1]["seconds"]
-        job = {"imgsz": given.size, "batch": given.batch, "epochs": 3, "seed": seed}
+        seconds = common.train_equal_model(root, args.size, args.batch, 3).epochs[-1]["seconds"]
+        job = {"imgsz": args.size, "batch": args.batch, "epochs": 3, "seed": seed}
         for title, options in (("defaults", {}), ("RAM cache", {"cache": "ram"})):
             peer = common.train_peer(lp.read_dataset(root), Path(name, title), **job, **options)
             yield Figure(
-                f"Seconds, against its {title}", ours, peer["epochs"][-1]["seconds"], "less"
+                f"Seconds, against its {title}", seconds, peer["epochs"][-1]["seconds"], "less"
             )

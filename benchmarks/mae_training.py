@@ -22,6 +22,7 @@ PEER = "transformers"
 
 
 def peer(root: Path, size: str, batch: int, epochs: int, steps: int | None, bf16: bool) -> float:
+    """Train transformers' model, and return its images a second."""
     from transformers import ViTMAEConfig, ViTMAEForPreTraining
 
     (width, depth, heads), device = SIZES[size], default_device()
@@ -51,21 +52,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--steps", type=int, default=None if on_gpu else 2, help="in an epoch")
 
 
-def measure(given: argparse.Namespace, seed: int) -> Iterator[Figure]:
+def measure(args: argparse.Namespace, seed: int) -> Iterator[Figure]:
     run = common.fit(
         "mae_pretrain",
-        *given.more,
-        data__root=given.root,
-        model__backbone=f"vit_{given.size}_mae",
+        *args.fit_options,
+        data__root=args.root,
+        model__backbone=f"vit_{args.size}_mae",
         model__pretrained=False,
         model__compile=torch.cuda.is_available(),  # as a run of the config's length is
-        data__batch_size=given.batch,
-        trainer__max_epochs=given.epochs,
-        trainer__limit_train_batches=given.steps or 1.0,
+        data__batch_size=args.batch,
+        trainer__max_epochs=args.epochs,
+        trainer__limit_train_batches=args.steps or 1.0,
         trainer__limit_val_batches=0,
         trainer__enable_checkpointing=False,
     )
-    job = given.root, given.size, given.batch, given.epochs, given.steps
+    job = args.root, args.size, args.batch, args.epochs, args.steps
     for title, bf16 in usual_loop.precisions().items():
         yield Figure(
             f"Images a second, {title}", run.steady_rate, usual_loop.apart(peer, *job, bf16)

@@ -15,6 +15,7 @@ SIZE, SIDE, OBJECTS = (6000, 4000), 128, 2000
 
 
 def counted(folder: Path) -> int:
+    """The total of a prediction folder's `counts.csv`."""
     return sum(
         int(row["count"])
         for row in csv.DictReader((folder / "counts.csv").read_text().splitlines())

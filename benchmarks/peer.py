@@ -16,7 +16,10 @@ SCORED_EVERY = 10  # epochs
 
 
 def train(home: Path, launched: float, model: str, scored: bool, **options: Any) -> dict[str, Any]:
-    """Each epoch's pace; if `scored`, with what some epochs' weights find, made after the clock."""
+    """Train, and return each epoch's speed.
+
+    If `scored`, the result also has some epochs' detections, made after the clock has stopped.
+    """
     import torch
     import ultralytics
 
@@ -54,8 +57,8 @@ def train(home: Path, launched: float, model: str, scored: bool, **options: Any)
     shutil.copy(peer.trainer.best, home / "best.pt")
     result["found"] = {
         weights.stem: {
-            Path(one.path).stem: one.boxes.data.tolist()
-            for one in ultralytics.YOLO(weights).predict(
+            Path(prediction.path).stem: prediction.boxes.data.tolist()
+            for prediction in ultralytics.YOLO(weights).predict(
                 val, imgsz=size, conf=0.001, max_det=10_000, verbose=False, stream=True
             )
         }
@@ -76,7 +79,7 @@ def count_macs(model: Any, size: int) -> int:
 
 
 def untrained(home: Path, _: float, model: str, size: int, classes: int) -> dict[str, Any]:
-    """Write `best.pt`."""
+    """Write a model with random weights as `best.pt`, and return its MACs."""
     import ultralytics
     from ultralytics.nn.tasks import DetectionModel
 
@@ -94,8 +97,8 @@ def predict(home: Path, launched: float, photos: str, size: int, batch: int) -> 
     peer = ultralytics.YOLO(home / "best.pt")
     peer.add_callback("on_predict_start", lambda _: use_every_core())
     with (home / "objects.csv").open("w", newline="") as file:
-        for one in peer.predict(photos, imgsz=size, batch=batch, verbose=False, stream=True):
-            csv.writer(file).writerows([one.path, *row] for row in one.boxes.data.tolist())
+        for result in peer.predict(photos, imgsz=size, batch=batch, verbose=False, stream=True):
+            csv.writer(file).writerows([result.path, *row] for row in result.boxes.data.tolist())
     return {"seconds": time.time() - launched}
 
 
@@ -108,7 +111,7 @@ def export(home: Path, _: float, size: int) -> dict[str, Any]:
 
 
 def use_every_core() -> None:
-    """It would leave one idle."""
+    """Give torch every core. Ultralytics would leave one idle."""
     import torch
 
     torch.set_num_threads(os.cpu_count() or 1)

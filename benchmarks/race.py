@@ -33,21 +33,21 @@ Curve = list[tuple[float, float]]  # seconds and AP
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("roots", type=Path, nargs="+", help="folders of boxes")
-    about = "a folder in which the peer's runs are kept, and taken from if they are there"
-    parser.add_argument("--keep", type=Path, help=about)
+    help_text = "a folder in which the peer's runs are kept, and taken from if they are there"
+    parser.add_argument("--keep", type=Path, help=help_text)
     parser.add_argument("--plot", type=Path, help="a picture of AP against time")
     parser.set_defaults(curves={})
 
 
 def peer_curve(dataset: Dataset, home: Path, seed: int) -> Curve:
-    """Every tenth epoch's weights, and last the best."""
+    """The peer's AP against time: of every tenth epoch's weights, and last of the best."""
     if not (home / "train.json").exists():
         options = {"imgsz": SIZE, "epochs": EPOCHS, "cache": "ram", "seed": seed}
         common.train_peer(dataset, home, "yolo26n.yaml", scored=True, **options)
     result, val, curve = json.loads((home / "train.json").read_text()), dataset.subset("val"), []
-    for name, found in result["found"].items():
-        rows = (torch.tensor(found[str(place)]).view(-1, 6) for place in range(len(val)))
-        detections = [lp.Detections(own[:, :4], own[:, 4], own[:, 5].long()) for own in rows]
+    for name, predictions in result["found"].items():
+        tables = (torch.tensor(predictions[str(place)]).view(-1, 6) for place in range(len(val)))
+        detections = [lp.Detections(rows[:, :4], rows[:, 4], rows[:, 5].long()) for rows in tables]
         seconds = (result if name == "best" else result["epochs"][int(name) - 1])["seconds"]
         curve.append(
             (seconds, score_detections(val, detections, dataset.class_names).overall["map"])
@@ -65,31 +65,31 @@ def latencies(files: list[Path], dataset: Dataset) -> list[float]:
     medians = []
     for file in files:
         session, times = onnxruntime.InferenceSession(file, options), []
-        given = session.get_inputs()[0]
+        graph_input = session.get_inputs()[0]
         for canvas in canvases * (400 // len(canvases)):
-            is_ours = given.name == "pixels"
+            takes_canvas = graph_input.name == "pixels"
             pixels = (
                 canvas
-                if is_ours
+                if takes_canvas
                 else np.ascontiguousarray(canvas.transpose(0, 3, 1, 2) / np.float32(255))
             )
             started = time.perf_counter()
-            session.run(None, {given.name: pixels})
+            session.run(None, {graph_input.name: pixels})
             times.append(1000 * (time.perf_counter() - started))
         medians.append(statistics.median(times))
     return medians
 
 
 def exported(dataset: Dataset, run: Path, home: Path, goal: float) -> Iterator[Figure]:
-    """Of the run that trained from scratch at the peer's size."""
+    """Latency and AP of the exports of the run that trained from scratch at the peer's size."""
     common.run_peer("export", home, size=SIZE)
     files = {"float32": run / "model.onnx", "int8": run / "model.int8.onnx"}
     common.lightning("export", run)
     common.lightning("export", run, "--int8", "--max_loss=1")
-    *ours, theirs = latencies([*files.values(), home / "best.onnx"], dataset)
-    for (kind, file), own in zip(files.items(), ours, strict=True):
+    *times, peer_ms = latencies([*files.values(), home / "best.onnx"], dataset)
+    for (kind, file), ms in zip(files.items(), times, strict=True):
         title = f"{dataset.root.name}, exported in {kind}"
-        yield Figure(f"{title}, ms", own, theirs, "less")
+        yield Figure(f"{title}, ms", ms, peer_ms, "less")
         yield Figure(
             f"{title}, AP",
             json.loads(common.lightning("validate", file, "--json"))["map"],
@@ -98,19 +98,19 @@ def exported(dataset: Dataset, run: Path, home: Path, goal: float) -> Iterator[F
         )
 
 
-def measure(given: argparse.Namespace, seed: int) -> Iterator[Figure]:
-    for root in given.roots:
+def measure(args: argparse.Namespace, seed: int) -> Iterator[Figure]:
+    for root in args.roots:
         dataset, name = lp.read_dataset(root, "detect"), root.resolve().name
         with tempfile.TemporaryDirectory() as scratch:
-            home = Path(given.keep or scratch, name, str(seed)).resolve()
-            curves = given.curves[name] = {"YOLO26n, from scratch": peer_curve(dataset, home, seed)}
+            home = Path(args.keep or scratch, name, str(seed)).resolve()
+            curves = args.curves[name] = {"YOLO26n, from scratch": peer_curve(dataset, home, seed)}
             seconds, goal = curves["YOLO26n, from scratch"][-1]
             equal: dict[str, Any] = {"model__pretrained": False, "data__image_size": SIZE}
             for title, settings in (("from scratch", equal), ("defaults", {})):
                 out = Path(scratch, title)
                 run = common.fit(
                     "detect",
-                    *given.more,
+                    *args.fit_options,
                     out=out,
                     data__root=root,
                     seed_everything=seed,
@@ -128,19 +128,19 @@ def measure(given: argparse.Namespace, seed: int) -> Iterator[Figure]:
                     f"{name}, {title}, final AP", run.metrics["val"]["map"], goal, "points"
                 )
             yield from exported(dataset, Path(scratch, "from scratch"), home, goal)
-    if given.plot:
-        plot(given.curves, given.plot)
+    if args.plot:
+        plot(args.curves, args.plot)
 
 
 def plot(curves: dict[str, dict[str, Curve]], path: Path) -> None:
     from lightning_plants.reports import plots
 
     with plots.style(curves):
-        (figure, every), handles = plots.panels(len(curves), 3, 3.2), {}
-        for axes, (name, own) in zip(every, curves.items(), strict=True):
-            for (title, curve), colour in zip(own.items(), ("0.35", *plots.SERIES), strict=False):
+        (figure, panels), handles = plots.panels(len(curves), 3, 3.2), {}
+        for axes, (name, runs) in zip(panels, curves.items(), strict=True):
+            for (title, curve), colour in zip(runs.items(), ("0.35", *plots.SERIES), strict=False):
                 (handles[title],) = axes.plot(*zip(*curve, strict=True), color=colour)
-            axes.axhline(next(iter(own.values()))[-1][1], color="0.6", linestyle=":", linewidth=1)
+            axes.axhline(next(iter(runs.values()))[-1][1], color="0.6", linestyle=":", linewidth=1)
             axes.set(
                 title=name,
                 xlabel="seconds from launch",

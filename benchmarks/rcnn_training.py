@@ -30,6 +30,8 @@ PEER = "torchvision"
 
 
 class Photos(torch.utils.data.Dataset):
+    """Samples as torchvision's detectors take them, with random flips."""
+
     def __init__(self, samples: Sequence[Sample]) -> None:
         self.samples = samples
 
@@ -45,47 +47,51 @@ class Photos(torch.utils.data.Dataset):
 
 
 def unzipped(pairs: list[Any]) -> tuple[Any, ...]:
+    """Collate (image, target) pairs into a tuple of images and a tuple of targets."""
     return tuple(zip(*pairs, strict=True))
 
 
-def peer(given: argparse.Namespace, bf16: bool) -> tuple[float, dict[str, float]]:
-    torch.manual_seed(given.seed)
-    dataset, device = lp.read_dataset(given.root, "detect"), default_device()
-    resnet = models.get_model(given.backbone)
-    resnet.load_state_dict(timm.create_model(f"{given.backbone}.a1_in1k", True).state_dict())
+def peer(args: argparse.Namespace, bf16: bool) -> tuple[float, dict[str, float]]:
+    """Train torchvision's model, and return its images a second and its validation scores."""
+    torch.manual_seed(args.seed)
+    dataset, device = lp.read_dataset(args.root, "detect"), default_device()
+    resnet = models.get_model(args.backbone)
+    resnet.load_state_dict(timm.create_model(f"{args.backbone}.a1_in1k", True).state_dict())
     widths = [resnet.fc.in_features >> shift for shift in (3, 2, 1, 0)]
     levels = {f"layer{level + 1}": str(level) for level in range(4)}
     model = FasterRCNN(
-        backbone_utils.BackboneWithFPN(resnet, levels, widths, given.width),
+        backbone_utils.BackboneWithFPN(resnet, levels, widths, args.width),
         len(dataset.class_names) + 1,
-        min_size=given.size,
-        max_size=given.size,
+        min_size=args.size,
+        max_size=args.size,
         rpn_anchor_generator=anchor_utils.AnchorGenerator(
             tuple((16 << level,) for level in range(5)), ((0.5, 1, 2),) * 5
         ),
-        box_batch_size_per_image=given.rois,
+        box_batch_size_per_image=args.rois,
         box_score_thresh=MIN_SCORE,
         box_detections_per_img=10**4,
     ).to(device)
     photos = Photos(dataset.subset("train"))
-    batches = usual_loop.loader(photos, given.batch, collate_fn=unzipped)
+    batches = usual_loop.loader(photos, args.batch, collate_fn=unzipped)
     optimizer = make_optimizer(model, "adamw", LR, WEIGHT_DECAY, 0.9, {})
-    rates = Schedule("cosine", given.epochs * len(batches), len(batches), WARMUP, 1)
+    rates = Schedule("cosine", args.epochs * len(batches), len(batches), WARMUP, 1)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, rates)
 
     def loss_of(images: Sequence[torch.Tensor], targets: Sequence[dict[str, Any]]) -> torch.Tensor:
-        moved = [{name: value.to(device) for name, value in own.items()} for own in targets]
+        moved = [{name: value.to(device) for name, value in target.items()} for target in targets]
         return sum(model([image.to(device) for image in images], moved).values())
 
     rate = usual_loop.train(
-        model, loss_of, batches, optimizer, given.epochs, bf16, None, schedule.step
+        model, loss_of, batches, optimizer, args.epochs, bf16, None, schedule.step
     )
-    found, held_out = [], dataset.subset("val")
+    detections, held_out = [], dataset.subset("val")
     with torch.no_grad():
         for sample in held_out:
-            (own,) = model.eval()([to_tensor(Image.open(sample.path).convert("RGB")).to(device)])
-            found.append(lp.Detections(own["boxes"], own["scores"], own["labels"] - 1).to("cpu"))
-    return rate, score_detections(held_out, found, dataset.class_names).overall
+            (output,) = model.eval()([to_tensor(Image.open(sample.path).convert("RGB")).to(device)])
+            detections.append(
+                lp.Detections(output["boxes"], output["scores"], output["labels"] - 1).to("cpu")
+            )
+    return rate, score_detections(held_out, detections, dataset.class_names).overall
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -101,30 +107,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--epochs", type=int, default=12 if on_gpu else 4)
 
 
-def measure(given: argparse.Namespace, seed: int) -> Iterator[Figure]:
-    given.seed = seed
+def measure(args: argparse.Namespace, seed: int) -> Iterator[Figure]:
+    args.seed = seed
     run = common.fit(
         "swin_mask_rcnn",
-        *given.more,
-        seed_everything=given.seed,
-        data__root=given.root,
-        data__image_size=given.size,
-        data__batch_size=given.batch,
+        *args.fit_options,
+        seed_everything=args.seed,
+        data__root=args.root,
+        data__image_size=args.size,
+        data__batch_size=args.batch,
         data__augment=["flip"],
-        model__backbone=f"timm/{given.backbone}.a1_in1k",
-        model__neck_options={"width": given.width},
+        model__backbone=f"timm/{args.backbone}.a1_in1k",
+        model__neck_options={"width": args.width},
         model__head="faster_rcnn",
-        model__head_options={"rois": given.rois},
+        model__head_options={"rois": args.rois},
         model__lr=LR,
         model__weight_decay=WEIGHT_DECAY,
         model__warmup=WARMUP,
         model__backbone_lr_scale=1,
         model__averaging=0,
         trainer__gradient_clip_val=0,
-        trainer__max_epochs=given.epochs,
-        trainer__check_val_every_n_epoch=given.epochs,
+        trainer__max_epochs=args.epochs,
+        trainer__check_val_every_n_epoch=args.epochs,
     )
     for title, bf16 in usual_loop.precisions().items():
-        rate, scores = usual_loop.apart(peer, given, bf16)
+        rate, scores = usual_loop.apart(peer, args, bf16)
         yield Figure(f"Images a second, {title}", run.steady_rate, rate)
         yield Figure(f"AP, {title}", run.metrics["val"]["map"], scores["map"], "points")

@@ -56,15 +56,15 @@ def main() -> None:
     parser.add_argument("--images", type=int, nargs="+", default=[10_000, 100_000])
     parser.add_argument("--size", type=int, default=160)
     parser.add_argument("--steps", type=int, default=20)
-    given = parser.parse_args()
+    args = parser.parse_args()
 
     print(common.describe_machine())
-    for count in given.images:
+    for count in args.images:
         with tempfile.TemporaryDirectory() as name:
             scratch, root = Path(name), Path(name, "data")
             common.write_synthetic_folder(root, {"train": count - 100, "val": 100}, (96, 96))
             for run in ("first", "second"):
-                result = measure(root, scratch, run, given.size, given.steps)
+                result = measure(root, scratch, run, args.size, args.steps)
                 cache = sum(path.stat().st_size for path in scratch.rglob("*.u8"))
                 print(
                     f"{count} images, cache {cache / 1e9:.1f} GB, {run} run: {result}", flush=True

@@ -53,7 +53,7 @@ def train(
     steps: int | None = None,
     after_step: Callable[[], Any] = lambda: None,
 ) -> float:
-    """Images a second: the median after the first epoch."""
+    """Train, and return the images a second: the median after the first epoch."""
     device, rates = default_device(), []
     model.train()
     for _ in range(epochs):
@@ -72,18 +72,24 @@ def train(
 
 
 def precisions() -> dict[str, bool]:
-    """On a GPU a peer has bf16 as we do. On a CPU it is usually left in fp32, so both are timed."""
+    """The precisions to time a peer in: a title, and whether it is bf16.
+
+    On a GPU a peer has bf16 as we do. On a CPU it is usually left in fp32, so both are timed.
+    """
     device = default_device().type
     mixed = {"the peer given bf16": True} if has_bf16(device) else {}
     return mixed if mixed and device == "cuda" else {"the peer in fp32": False, **mixed}
 
 
 def _fork_workers() -> None:
-    """A spawned process would spawn its DataLoader's workers too; a user's script does not."""
+    """Restore the default start method, so that DataLoader workers start as in a user's script.
+
+    A spawned process would otherwise spawn its workers too.
+    """
     set_start_method(None, force=True)
 
 
-def apart(job: Callable[..., Any], *given: Any) -> Any:
+def apart(job: Callable[..., Any], *arguments: Any) -> Any:
     """Run a peer in a process of its own, which frees the GPU when it ends."""
     with ProcessPoolExecutor(1, get_context("spawn"), _fork_workers) as pool:
-        return pool.submit(job, *given).result()
+        return pool.submit(job, *arguments).result()
