@@ -23,6 +23,7 @@ import yaml
 from PIL import Image
 
 from lightning_plants.core.preprocessing import Preprocessing
+from lightning_plants.core.run_folder import RunFolder
 from lightning_plants.core.samples import Dataset
 from lightning_plants.core.system.hardware import default_device, has_bf16
 from lightning_plants.core.system.threads import cores
@@ -32,7 +33,6 @@ from lightning_plants.datamodules.synthetic.sample import write_labels
 from lightning_plants.datamodules.synthetic.scenes import CLASS_NAMES, draw_scene
 from lightning_plants.inference.profiling import size_of
 from lightning_plants.models.model import Architecture, Model
-from lightning_plants.training.run_folder import read_history
 
 # With the YOLO neck and head, this has the MACs of Ultralytics' YOLOv5s.
 EQUAL_BACKBONE = "timm/resnet10t"
@@ -137,7 +137,7 @@ def fit(config: str, *options: str, out: Path | None = None, **settings: Any) ->
             *options,
             env=environment(Path(name)),
         )
-        return Run(json.loads((run / "metrics.json").read_text()), read_history(run))
+        return Run(json.loads((run / "metrics.json").read_text()), RunFolder(run).history_rows())
 
 
 def equal_model(class_names: list[str], size: int) -> Model:

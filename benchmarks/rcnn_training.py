@@ -21,7 +21,7 @@ from benchmarks.common import Figure
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.system.hardware import default_device
 from lightning_plants.evaluation.detection import MIN_SCORE, score_detections
-from lightning_plants.training.optimizer import make_optimizer
+from lightning_plants.training.optimizer import OptimizerRecipe
 from lightning_plants.training.schedule import Schedule
 
 LR, WEIGHT_DECAY, WARMUP = 5e-4, 0.05, 0.05
@@ -73,7 +73,7 @@ def peer(args: argparse.Namespace, bf16: bool) -> tuple[float, dict[str, float]]
     ).to(device)
     photos = Photos(dataset.subset("train"))
     batches = usual_loop.loader(photos, args.batch, collate_fn=unzipped)
-    optimizer = make_optimizer(model, "adamw", LR, WEIGHT_DECAY, 0.9, {})
+    optimizer = OptimizerRecipe("adamw", WEIGHT_DECAY, 0.9).make(model, LR)
     rates = Schedule("cosine", args.epochs * len(batches), len(batches), WARMUP, 1)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, rates)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,22 +14,24 @@ from lightning.pytorch import LightningDataModule
 
 from lightning_plants.core.errors import require
 from lightning_plants.core.images import UnreadableImage
+from lightning_plants.core.labels import BOXES
 from lightning_plants.core.preprocessing import Preprocessing
-from lightning_plants.core.samples import PRETRAIN, Dataset, Sample, evenly
-from lightning_plants.core.system.distributed import gathered, own_rank
+from lightning_plants.core.samples import Dataset, Sample, evenly
+from lightning_plants.core.system.distributed import current_rank, gathered
+from lightning_plants.core.task import Task, task_named
 from lightning_plants.core.tiles import checked_side
-from lightning_plants.datamodules.augment.pipeline import Augment
+from lightning_plants.datamodules.augment.pipeline import Augment, Augmentation
 from lightning_plants.datamodules.loading import windows
 from lightning_plants.datamodules.loading.feature_loader import FeatureLoader, Views
 from lightning_plants.datamodules.loading.loader import BatchLoader, Epoch
-from lightning_plants.datamodules.loading.order import balancing_weights
+from lightning_plants.datamodules.loading.order import balancing_weights, in_order
 from lightning_plants.datamodules.loading.pixels import Pixels, Place
 from lightning_plants.datamodules.loading.tiling import note_small_objects, tiled
+from lightning_plants.datamodules.matching import match_classes
 from lightning_plants.datamodules.options import Options, checked_area_limits
 from lightning_plants.datamodules.pretraining import open_folder
 from lightning_plants.datamodules.reading import DatasetReader
 from lightning_plants.datamodules.synthetic.sample import Subject, sample_folder
-from lightning_plants.datamodules.synthetic.scenes import CLASS_NAMES
 
 MAX_IMAGE_SIZE = 4096
 _CROP = 224 / 256
@@ -42,7 +45,7 @@ class PlantData(LightningDataModule):
         image_size: The side of the square that photos are letterboxed into; null to choose it
             from the size of the objects.
         batch_size: Images in a step, on each device.
-        augment: Names of the augmentations for training.
+        augment: The augmentations for training: names, module:function, or functions.
         augment_chances: The share of images that an augmentation applies to; a half if not given.
         resize: letterbox keeps a photo's shape; stretch fills the square; crop, for whole-image
             tasks, takes the middle 7/8 of its short side.
@@ -52,7 +55,7 @@ class PlantData(LightningDataModule):
         split_file: A YAML or JSON file that lists each split's images.
         split_shares: Train, val and test shares of a split that has to be made; 70, 15, 15.
         split_seed: Seeds such a split. It is apart from the training seed.
-        class_column: The CSV column that holds the class.
+        class_column: The table's column that holds the class or the number.
         masks: The folder of mask images, where there are several.
         mask_classes: Each class's colour or value in the masks, the background first.
         mask_foreground: white or black, in black-and-white masks.
@@ -75,7 +78,7 @@ class PlantData(LightningDataModule):
         root: str | None = None,
         image_size: int | None = 224,
         batch_size: int = 32,
-        augment: list[str] | None = None,
+        augment: list[str | Augmentation] | None = None,
         augment_chances: dict[str, float] | None = None,
         resize: Literal["letterbox", "stretch", "crop"] | None = None,
         enhancer: str | None = None,
@@ -99,10 +102,8 @@ class PlantData(LightningDataModule):
         window: int | Literal["auto"] | None = None,
     ) -> None:
         super().__init__()
-        self._chooses_size, image_size = (
-            image_size is None,
-            windows.SMALLEST if image_size is None else image_size,
-        )
+        self._chooses_size = image_size is None
+        image_size = windows.SMALLEST if image_size is None else image_size
         require(
             window in (None, "auto")
             or (isinstance(window, int) and window > 0 and window % 32 == 0),
@@ -115,10 +116,10 @@ class PlantData(LightningDataModule):
         require(batch_size > 0, f"--data.batch_size is {batch_size}. Give at least 1.")
         require(sample_scenes > 0, f"--data.sample_scenes is {sample_scenes}. Give at least 1.")
         require(root != "", "--data.root is empty. Give a folder, or leave it out for the sample.")
-        self.root, self.batch_size = root, batch_size
+        self.root, self.batch_size = root and os.fspath(root), batch_size
         self.area_limits = checked_area_limits(area_limits)
-        self.asked_window = window
-        self._preprocessing = Preprocessing(
+        self._asked_window = window
+        self._asked = Preprocessing(
             image_size,
             resize == "stretch",
             enhancer,
@@ -128,6 +129,8 @@ class PlantData(LightningDataModule):
         self.augment = Augment(augment or (), augment_chances, image_size)
         self.balance, self.sample = balance, sample or "plants"
         self._start = 0, False
+        self._fixed: Preprocessing | None = None  # that of a model that exists already
+        self._class_names: list[str] | None = None  # likewise
         self.features: dict[str, Views] = {}  # by split, where a probe has no need of images
         self.cache, self.cache_gb, self.sample_scenes = cache, cache_gb, sample_scenes
         self.options = Options(
@@ -143,11 +146,20 @@ class PlantData(LightningDataModule):
             black_outside=black_outside,
         )
 
-    def set_task(self, task: str) -> None:
-        """Say what the labels are needed for, before the folder is read."""
-        asked = self._preprocessing
+    def prepare_for(
+        self,
+        task: Task,
+        preprocessing: Preprocessing | None = None,
+        class_names: Sequence[str] | None = None,
+    ) -> None:
+        """Say what the labels are needed for, before the folder is read.
+
+        A model that exists already gives its `preprocessing` and `class_names`. The batches then
+        follow those, whatever size this was made with and however the folder orders its classes.
+        """
+        asked, labels = preprocessing or self._asked, task.labels
         require(
-            not asked.crop or task in ("classify", PRETRAIN),
+            not asked.crop or labels.is_whole_image,
             "--data.resize crop would cut labelled objects off. Use letterbox or stretch.",
         )
         require(
@@ -155,31 +167,49 @@ class PlantData(LightningDataModule):
             "--data.black_outside needs whole photos. Use --data.resize letterbox or stretch.",
         )
         require(
-            not asked.tile or task not in ("classify", PRETRAIN),
+            not (asked.tile and labels.is_whole_image),
             "--data.tile is for boxes and masks: a tile need not show what names its photo.",
         )
         require(
-            self.asked_window in (None, "auto") or task == "detect",
+            self._asked_window in (None, "auto") or labels == BOXES,
             "--data.window is for boxes alone. Use --data.tile for masks.",
         )
-        self.options = dataclasses.replace(self.options, task=task)
+        in_use, is_new_task = vars(self).get("preprocessing"), task.name != self.options.task
+        self._fixed, self._class_names = preprocessing, list(class_names) if class_names else None
+        self.options = dataclasses.replace(self.options, task=task.name)
+        self.features = {}
+        vars(self).pop("preprocessing", None)
+        if is_new_task or (in_use and in_use != self.preprocessing):
+            for name in ("reader", "window", "pixels", "dataset"):
+                vars(self).pop(name, None)
+
+    @property
+    def task(self) -> Task:
+        require(bool(self.options.task), "Give PlantData to a Trainer, with a module to train.")
+        return task_named(str(self.options.task))
 
     @cached_property
     def preprocessing(self) -> Preprocessing:
-        """Choosing the size reads the labels."""
-        asked = self._preprocessing
-        if not (self._chooses_size and self.options.task in ("detect", "segment")):
-            return asked
-        self.augment.side = size = windows.chosen_image_size(self.reader.usable, asked.tile)
-        return dataclasses.replace(asked, image_size=size)
+        """How photos become the model's input. Choosing the size reads the labels."""
+        chosen = self._fixed or self._asked
+        if not self._fixed and self._chooses_size and self.task.labels.has_objects:
+            size = windows.chosen_image_size(self.reader.usable, chosen.tile)
+            chosen = dataclasses.replace(chosen, image_size=size)
+        self.augment.side = chosen.image_size
+        return chosen
 
     @cached_property
     def window(self) -> int | None:
         """The side of the training windows, where there are any."""
-        size, asked = self.preprocessing.image_size, self.asked_window
-        if asked == "auto" and self.options.task == "detect":
+        size, asked = self.preprocessing.image_size, self._asked_window
+        if asked == "auto" and self.task.labels == BOXES:
             return windows.chosen_window(self.reader.usable, self.preprocessing.tile, size)
         return asked if isinstance(asked, int) and asked < size else None
+
+    def turn_off_windows(self) -> None:
+        """Train on whole canvases, for a backbone that cannot take the windows."""
+        require(self._asked_window == "auto", "This backbone cannot take that --data.window.")
+        self.window = None
 
     @property
     def window_share(self) -> float:
@@ -188,20 +218,13 @@ class PlantData(LightningDataModule):
 
     @property
     def windows_each(self) -> int:
-        """How many an epoch takes of each image: about half its pixels, with all of its objects."""
+        """An epoch's windows of each image: about half its pixels, and all its objects."""
         return max(1, round(0.5 / self.window_share))
 
     @property
     def folder(self) -> Path | str:
-        """The user's, or else the sample's."""
-        return self.root or sample_folder(self.sample_scenes, self.options.task, self.sample)
-
-    @property
-    def sample_classes(self) -> int:
-        """How many classes the sample has for the task."""
-        task = self.options.task
-        plants = len(CLASS_NAMES) if self.sample == "plants" else 1 + (task == "classify")
-        return plants + (task == "semantic")
+        """The user's folder, or else the sample's."""
+        return self.root or sample_folder(self.sample_scenes, self.task.labels, self.sample)
 
     @cached_property
     def reader(self) -> DatasetReader:
@@ -211,14 +234,14 @@ class PlantData(LightningDataModule):
     @cached_property
     def pixels(self) -> Pixels:
         """The decoded images. The one decoding serves both the cache and the checks."""
-        reading = self.reader
+        reader = self.reader
         with contextlib.suppress(UnreadableImage):
             limit = int(self.cache_gb * 1e9)
             return Pixels(
-                reading.usable, self.preprocessing, self.cache, limit, reading.thumbnails.decode
+                reader.usable, self.preprocessing, self.cache, limit, reader.thumbnails.decode
             )
-        reading.check()  # names every such image, not only the first
-        return Pixels(reading.usable, self.preprocessing)
+        reader.check()  # names every such image, not only the first
+        return Pixels(reader.usable, self.preprocessing)
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -228,29 +251,42 @@ class PlantData(LightningDataModule):
         note_small_objects(dataset, self.preprocessing.image_size, self.preprocessing.tile)
         return dataset
 
+    @property
+    def class_names(self) -> list[str]:
+        """The classes that the batches' labels stand for."""
+        return self._class_names or self.reader.dataset.class_names
+
+    def photos(self, split: str) -> list[Sample]:
+        """A split's samples, with their labels in the order of `class_names`."""
+        return match_classes(self.dataset.subset(split), self.dataset, self.class_names)
+
     def examples(self, split: str) -> Sequence[Sample]:
         """What the model is shown of a split: its photos, or their tiles."""
-        return tiled(self.dataset.subset(split), self.preprocessing.tile)
+        return tiled(self.photos(split), self.preprocessing.tile)
 
     def loader(
         self, split: str, device: torch.device, most: int | None = None, **training: Any
     ) -> BatchLoader:
         """This rank's share of a split, or of `most` of it: once and plain, unless `training`."""
-        dataset, photos = self.dataset, self.dataset.subset(split)
-        shown = list(tiled(evenly(photos, most or len(photos)), self.preprocessing.tile))
+        photos = self.photos(split)
+        require(
+            bool(photos),
+            f"{self.dataset.root} has no {split} images. `lightning audit` shows the split.",
+        )
+        examples = list(tiled(evenly(photos, most or len(photos)), self.preprocessing.tile))
         return BatchLoader(
-            shown * (self.windows_each if training.get("window") else 1),
+            examples * (self.windows_each if training.get("window") else 1),
             self.pixels.to(device),
             self.batch_size,
-            dataset.task,
-            num_classes=len(dataset.class_names),
-            rank=own_rank(),
+            self.task,
+            num_classes=len(self.class_names),
+            rank=current_rank(),
             **training,
         )
 
     @cached_property
     def seed(self) -> int:
-        """The run's. It is the first rank's, as all ranks cut up the same order."""
+        """The run's seed. It is the first rank's, as all ranks cut up the same order."""
         return gathered(torch.initial_seed())[0]
 
     def resume_at(self, batch: int, validates: bool) -> None:
@@ -269,16 +305,25 @@ class PlantData(LightningDataModule):
             if self.balance
             else None
         )
-        return self._stepped(
+        return self._features_or_images(
             "train", epoch=epoch, augment=self.augment, weights=weights, window=self.window
         )
 
     def val_dataloader(self) -> BatchLoader:
-        return self._stepped("val")
+        return self._features_or_images("val")
 
-    def _stepped(self, split: str, **training: Any) -> BatchLoader:
+    def test_dataloader(self) -> BatchLoader:
+        return self.loader("test", self._device)
+
+    def predict_dataloader(self) -> Any:
+        """This rank's share of the test split's samples, or else of validation's, in batches."""
+        photos = self.dataset.subset("test") or self.dataset.subset("val")
+        steps = in_order(len(photos), self.batch_size, current_rank())
+        return iter([[photos[index] for index in step] for step in steps])
+
+    def _features_or_images(self, split: str, **training: Any) -> BatchLoader:
         loader = self.loader(split, self._device, **training)
-        return FeatureLoader(loader, self.features[split]) if self.features else loader
+        return FeatureLoader(loader, self.features, split) if self.features else loader
 
     def transfer_batch_to_device(
         self, batch: Any, device: torch.device, dataloader_idx: int

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from lightning_plants.core.errors import UserError, require
+from lightning_plants.core.labels import BOXES, IMAGE_CLASS
 from lightning_plants.core.registry import register_dataset
 from lightning_plants.core.samples import EXCLUDED
+from lightning_plants.core.task import tasks_reading
 from lightning_plants.datamodules.formats import labelme
 from lightning_plants.datamodules.formats.source import Source
 from lightning_plants.datamodules.module import PlantData
@@ -29,8 +31,8 @@ class NamedData(PlantData):
     defaults: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, download: bool = False, **kwargs: Any) -> None:
-        given = {name: value for name, value in kwargs.items() if value is not None}
-        kwargs = self.defaults | given
+        chosen = {name: value for name, value in kwargs.items() if value is not None}
+        kwargs = self.defaults | chosen
         super().__init__(**kwargs)
         require(
             bool(self.root or "sample" in self.defaults),
@@ -135,29 +137,32 @@ class GreenWall(NamedData):
     """
 
     defaults: ClassVar = {"split_shares": [4646, 581, 581], "sample": "wall"}
-    _FORMATS: ClassVar = {"classify": "folders", "detect": "voc"}
+    _FORMATS: ClassVar[dict[Any, str]] = {IMAGE_CLASS: "folders", BOXES: "voc"}
 
     @cached_property
     def reader(self) -> DatasetReader:
-        own, root = self.options, Path(self.folder).expanduser()
+        options, root = self.options, Path(self.folder).expanduser()
         if not any(path.name.lower() == "clear" for path in (*root.glob("*"), *root.glob("*/*"))):
             return super().reader
         gate = DatasetReader(
-            root, dataclasses.replace(own, task="classify", format="folders", black_outside=None)
+            root,
+            dataclasses.replace(
+                options, task=tasks_reading(IMAGE_CLASS)[0], format="folders", black_outside=None
+            ),
         ).finish()
         clear = {s.name: s.split for s in gate.samples if "clear" in s.name.lower().split("/")[:-1]}
-        frames = {s.name: s.split for s in gate.samples} if own.task == "classify" else clear
-        outlined = own.task == "detect" and labelme.is_present(Source(root, own))
+        frames = {s.name: s.split for s in gate.samples} if options.labels == IMAGE_CLASS else clear
+        outlined = options.labels == BOXES and labelme.is_present(Source(root, options))
         self.options = dataclasses.replace(
-            own,
-            format=own.format or self._FORMATS.get(str(own.task), "labelme"),
-            black_outside=own.black_outside or ("labelme" if outlined else None),
+            options,
+            format=options.format or self._FORMATS.get(options.labels, "labelme"),
+            black_outside=options.black_outside or ("labelme" if outlined else None),
         )
-        reading = DatasetReader(root, self.options)
-        for sample in reading.usable:
+        reader = DatasetReader(root, self.options)
+        for sample in reader.usable:
             sample.split = frames.get(sample.name, EXCLUDED)
-        for names in reading.dataset.notes.values():  # a blurry frame is not meant to have labels
+        for names in reader.dataset.notes.values():  # a blurry frame is not meant to have labels
             names[:] = [n for n in names if n in clear or "blurry" not in n.lower().split("/")]
-        for note in [note for note, names in reading.dataset.notes.items() if not names]:
-            del reading.dataset.notes[note]
-        return reading
+        for note in [note for note, names in reader.dataset.notes.items() if not names]:
+            del reader.dataset.notes[note]
+        return reader

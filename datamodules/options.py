@@ -1,10 +1,12 @@
 """What a user can say about a folder. Each is `--data.<name>` on the command line."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 from lightning_plants.core.errors import require, unknown_name
-from lightning_plants.core.samples import PRETRAIN, TASKS
+from lightning_plants.core.labels import LabelKind
+from lightning_plants.core.task import task_named
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Options:
     )
     split_seed: int = field(default=0, metadata={"about": "the seed of a made split"})
     class_column: str | None = field(
-        default=None, metadata={"about": "the CSV column that holds the class"}
+        default=None, metadata={"about": "the table's column that holds the class or the number"}
     )
     masks: str | None = field(
         default=None, metadata={"about": "the folder of mask images, where there are several"}
@@ -41,8 +43,8 @@ class Options:
     )
 
     def __post_init__(self) -> None:
-        if self.task not in (None, PRETRAIN, *TASKS):
-            raise unknown_name("task", str(self.task), TASKS)
+        if self.task:
+            task_named(self.task)
         if self.mask_foreground not in ("white", "black"):
             raise unknown_name("--data.mask_foreground", self.mask_foreground, ("white", "black"))
         seed, shares = self.split_seed, self.split_shares
@@ -62,12 +64,26 @@ class Options:
             "--data.mask_classes must map names to values, as '{soil: 0, leaf: \"#00ff00\"}'.",
         )
 
+    @property
+    def labels(self) -> LabelKind | None:
+        """What the task reads, if one is named."""
+        return task_named(self.task).labels if self.task else None
+
 
 DATA_OPTIONS = {option.name: option for option in fields(Options) if option.metadata}
 
 
+def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The data options among a caller's keyword arguments that are set. Others are refused."""
+    for name in options.keys() - DATA_OPTIONS.keys():
+        raise unknown_name("option", name, DATA_OPTIONS)
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def checked_area_limits(limits: Any) -> list[float] | None:
-    is_pair = isinstance(limits, list) and [type(x) in (int, float) for x in limits] == [True] * 2
+    is_pair = (
+        isinstance(limits, list | tuple) and [type(x) in (int, float) for x in limits] == [True] * 2
+    )
     require(
         limits is None or (is_pair and 0 < limits[0] < limits[1]),
         f"--data.area_limits is {limits}. Give two rising areas, as [1024, 9216].",

@@ -4,7 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from lightning_plants.core.errors import UserError
-from lightning_plants.core.samples import EXCLUDED, PRETRAIN, Dataset, Sample, mark_related
+from lightning_plants.core.labels import NO_LABELS
+from lightning_plants.core.samples import EXCLUDED, Dataset, Sample, mark_related
 from lightning_plants.datamodules.folder import parent
 from lightning_plants.datamodules.formats.layout import split_of_folder
 from lightning_plants.datamodules.options import Options
@@ -19,6 +20,7 @@ class PretrainingReader(DatasetReader):
     """Labels are read only to split the labelled images as a later run on this folder will."""
 
     def __init__(self, root: Path | str, options: Options) -> None:
+        self._task = options.task
         if options.split_file:  # which says all that labels could
             options = replace(options, format=options.format or "unlabelled")
         try:
@@ -66,10 +68,10 @@ class PretrainingReader(DatasetReader):
                 "The subfolders were taken for classes, and a classifier's test images left out",
                 "if they are not classes, --data.format unlabelled uses them all",
             )
-        dataset.task, dataset.class_names = PRETRAIN, []
+        dataset.task, dataset.class_names = self._task, []
         return dataset
 
 
 def open_folder(root: Path | str, options: Options) -> DatasetReader:
-    """The reading that the options' task needs."""
-    return (PretrainingReader if options.task == PRETRAIN else DatasetReader)(root, options)
+    """The reader that the options' task needs."""
+    return (PretrainingReader if options.labels == NO_LABELS else DatasetReader)(root, options)

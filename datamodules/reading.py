@@ -4,8 +4,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from lightning_plants.core.errors import UserError, require, unknown_name
+from lightning_plants.core.errors import UserError, require
 from lightning_plants.core.images import SUFFIXES
+from lightning_plants.core.labels import IMAGE_VALUE, OUTLINES
 from lightning_plants.core.samples import (
     IGNORE,
     SPLITS,
@@ -15,19 +16,20 @@ from lightning_plants.core.samples import (
     mark_related,
     not_excluded,
 )
+from lightning_plants.core.task import labels_of, tasks_reading
 from lightning_plants.datamodules.disk_cache import DiskCache
 from lightning_plants.datamodules.formats.choice import FORMATS, choose_format
 from lightning_plants.datamodules.formats.given_splits import apply_given_splits
 from lightning_plants.datamodules.formats.source import Source
 from lightning_plants.datamodules.formats.yolo_description import folder_of
-from lightning_plants.datamodules.options import DATA_OPTIONS, Options
+from lightning_plants.datamodules.options import Options, checked_options
 from lightning_plants.datamodules.splits.grouping import find_groups, keep_copies_out_of_training
 from lightning_plants.datamodules.splits.splitting import complete_splits
 from lightning_plants.datamodules.splits.thumbnails import ThumbnailIndex
 
 
 class DatasetReader:
-    """Reading in two steps, so that training can decode each image once, for both its uses.
+    """Reads a folder in two steps, so that training can decode each image once, for both its uses.
 
     Building it reads the labels and the images' headers. `finish` checks the pixels and splits.
     """
@@ -37,8 +39,8 @@ class DatasetReader:
         self.source = source = Source(folder, options, description)
         self.thumbnails = ThumbnailIndex(source.root)
         # A split file may lie outside the folder, where no stamp would show its change.
-        memo = DiskCache(("labels", source.root, options, description), source.files)
-        if not (options.split_file or source.faults) and (known := memo.recall()):
+        cache = DiskCache(("labels", source.root, options, description), source.files)
+        if not (options.split_file or source.faults) and (known := cache.recall()):
             self.dataset = known
             source.notes = self.dataset.notes
         else:
@@ -48,7 +50,7 @@ class DatasetReader:
             _fit_to_task(source, self.dataset)
             if options.black_outside:
                 _attach_regions(source, self.dataset)
-            memo.keep(self.dataset)
+            cache.keep(self.dataset)
 
     @property
     def usable(self) -> list[Sample]:
@@ -65,10 +67,11 @@ class DatasetReader:
         return find_groups(self.source, self.dataset, self.usable, self.thumbnails)
 
     def finish(self) -> Dataset:
+        """Check, group and split the images."""
         copies = self.group()
-        keep_copies_out_of_training(self.source, copies)  # of the given split
+        keep_copies_out_of_training(self.source, copies)  # within the user's split
         self.dataset.split_method = complete_splits(self.usable, self.source)
-        keep_copies_out_of_training(self.source, copies)  # of a scene that the made one divides
+        keep_copies_out_of_training(self.source, copies)  # within a scene that a made split divides
         mark_related(self.usable)
         _note_gaps(self.source, self.dataset)
         return self.dataset
@@ -95,9 +98,9 @@ def _read_labels(source: Source) -> Dataset:
 
 def _fit_to_task(source: Source, dataset: Dataset) -> None:
     """Refuse labels that cannot serve the task."""
-    samples = not_excluded(dataset.samples)
+    samples, labels = not_excluded(dataset.samples), labels_of(dataset)
     require(
-        any(sample.classes for sample in samples) or (dataset.task is None and bool(samples)),
+        any(sample.is_labelled for sample in samples) or (dataset.task is None and bool(samples)),
         "\n  ".join(
             [
                 f"{source.root} holds no labelled image that can be used.",
@@ -105,7 +108,7 @@ def _fit_to_task(source: Source, dataset: Dataset) -> None:
             ]
         ),
     )
-    if dataset.task not in ("segment", "semantic") or dataset.format == "masks":
+    if not labels.needs_outlines or dataset.format == "masks":
         return
     for sample in samples:
         if boxed := len(sample.labels) - sum(map(bool, sample.shapes or ())):
@@ -114,7 +117,7 @@ def _fit_to_task(source: Source, dataset: Dataset) -> None:
                 "outline. Outline them, or train a detector."
             )
     source.refuse_if_faulty()
-    if dataset.task == "semantic":
+    if labels.has_background:
         require(len(dataset.class_names) < IGNORE, f"A mask holds at most {IGNORE} classes.")
         dataset.class_names = ["background", *dataset.class_names]
         for sample in dataset.samples:
@@ -122,20 +125,23 @@ def _fit_to_task(source: Source, dataset: Dataset) -> None:
 
 
 def _attach_regions(source: Source, dataset: Dataset) -> None:
-    """An image with no outline stays whole."""
-    options = Options("segment", source.options.black_outside)
+    """Give each sample the outlines outside which it is painted black, if it has any."""
+    options = Options(tasks_reading(OUTLINES)[0], source.options.black_outside)
     shapes = {s.name: s.shapes for s in DatasetReader(source.root, options).dataset.samples}
     for sample in dataset.samples:
         sample.region = shapes.get(sample.name)
 
 
 def _note_gaps(source: Source, dataset: Dataset) -> None:
-    """What the scores will not show, or will flatter."""
+    """Note what the scores will not show, or will flatter."""
+    labels = labels_of(dataset)
     for split in SPLITS:
         samples = dataset.subset(split)
         seen = Counter(label for sample in samples for label in sample.classes)
-        for label, name in enumerate(dataset.class_names if samples else ()):
-            if not seen[label] and (label or dataset.task != "semantic"):
+        for label, name in enumerate(
+            dataset.class_names if samples and labels != IMAGE_VALUE else ()
+        ):
+            if not seen[label] and (label or not labels.has_background):
                 source.warn(f"Classes have no {split} image", name)
         if related := sum(sample.related_to_train for sample in samples):
             source.warn(
@@ -149,9 +155,7 @@ def read_dataset(root: Path | str, task: str | None = None, **options: Any) -> D
 
     Args:
         root: The folder, or its `data.yaml`.
-        task: detect, classify, segment or semantic. Without one, what the labels are for.
+        task: detect, classify, segment, semantic or regress. Without one, what the labels are for.
         options: Those of the command line, such as `format` or `group_by`, without `--data.`.
     """
-    for name in options.keys() - DATA_OPTIONS.keys():
-        raise unknown_name("option", name, DATA_OPTIONS)
-    return DatasetReader(root, Options(task, **options)).finish()
+    return DatasetReader(root, Options(task, **checked_options(options))).finish()

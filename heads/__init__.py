@@ -9,6 +9,7 @@ from lightning_plants.heads import (
     mask_rcnn,
     mc_neck,
     unet,
+    value,
     yolo,
     yolo_neck,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "mask_rcnn",
     "mc_neck",
     "unet",
+    "value",
     "yolo",
     "yolo_neck",
 ]

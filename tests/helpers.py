@@ -75,6 +75,28 @@ def narrow_model(backbone, head, neck=None, size=64, **head_options):
     return small_model(3, size, parts)
 
 
+def tiny(module, **options):
+    """A LightningModule with a ViT of a few thousand weights."""
+    parts = {"backbone_options": {"width": 32, "depth": 1, "num_heads": 2}}
+    if module.default_head == "yolo":
+        parts["neck_options"] = {"widths": [8, 8, 8]}
+    return module("vit_tiny_mae", pretrained=False, **parts | options)
+
+
+def plain_trainer(**options):
+    """Lightning's own Trainer, which prints and writes nothing unless it is told to."""
+    import lightning
+
+    off = ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary")
+    defaults = dict.fromkeys(off, False) | {"accelerator": "cpu", "num_sanity_val_steps": 0}
+    return lightning.Trainer(**defaults | options)
+
+
+def source_files():
+    folders = "lightning_plants", "backbones", "heads", "datamodules"
+    return sorted({file.resolve() for name in folders for file in (REPO / name).rglob("*.py")})
+
+
 def count(module):
     return sum(parameter.numel() for parameter in module.parameters())
 
@@ -100,6 +122,7 @@ def full_targets(batch, slots, height, width):
             torch.randint(4, (batch, height, width))
         ],
         classes=torch.rand(batch, 3).softmax(1),
+        values=torch.rand(batch, 1),
     )
 
 

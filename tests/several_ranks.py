@@ -61,7 +61,7 @@ def one_step(name, folders, ranks=1, strategy="auto"):
     torch.manual_seed(0)
     recorder = Recorder()
     task = TASKS[name](pretrained=False, optimizer="sgd", lr=0.1 * (name != "pretrain"))
-    root = f"{folders}/{'scenes' if task.kind == 'detect' else 'close_ups'}"
+    root = f"{folders}/{'scenes' if task.task.labels.has_objects else 'close_ups'}"
     data = lp.PlantData(root, image_size=64, batch_size=8 // ranks)
     trainer = lightning.Trainer(
         accelerator="cpu",

@@ -26,13 +26,15 @@ def train_and_predict(model, targets, height=64, width=96):
         found = model.eval().predict(images, 0.0)
     assert len(found) == 2
     for one in found:
-        if model.task in ("classify", "semantic"):
-            assert one.shape == ((3,) if model.task == "classify" else (3, height, width))
+        if model.task.name in ("classify", "semantic"):
+            assert one.shape == ((3,) if model.task.name == "classify" else (3, height, width))
             torch.testing.assert_close(one.sum(0), torch.ones_like(one[0]))
+        elif model.task.name == "regress":
+            assert one.shape == (1,) and one.isfinite().all() and one.dtype == torch.float32
         else:
             assert len(one) and one.boxes.isfinite().all() and one.boxes.dtype == torch.float32
             assert (one.masks is not None and len(one.masks) == len(one)) == (
-                model.task == "segment"
+                model.task.name == "segment"
             )
 
 
@@ -75,10 +77,18 @@ def test_extreme_images(head, case):
 
 @pytest.mark.parametrize("backbone", ["swin_t", "timm/resnet18"])
 def test_a_c4_head_needs_a_backbone_that_splits(backbone):
-    with pytest.raises(lp.UserError, match="cannot be split.*resnet_light.*c4 false"):
+    with pytest.raises(lp.UserError, match="cannot be split.*resnet_light.*c4.*=False"):
         narrow_model(backbone, "faster_rcnn", c4=True)
 
 
 def test_the_walk_covers_the_promised_names():
-    assert set(shipped(HEADS)) == {"linear", "yolo", "gfl", "faster_rcnn", "mask_rcnn", "unet"}
+    assert set(shipped(HEADS)) == {
+        "linear",
+        "yolo",
+        "gfl",
+        "faster_rcnn",
+        "mask_rcnn",
+        "unet",
+        "value",
+    }
     assert len(shipped(BACKBONES)) == 16

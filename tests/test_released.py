@@ -9,7 +9,7 @@ import pytest
 import lightning_plants as lp
 from helpers import REPO
 from lightning_plants.core.samples import Sample
-from lightning_plants.datamodules.checksums import marks_of
+from lightning_plants.datamodules.checksums import released_checksum
 from lightning_plants.datamodules.formats.progress import Progress
 from lightning_plants.datamodules.synthetic.sample import sample_folder
 from lightning_plants.evaluation.stats import PerImageStats
@@ -44,7 +44,7 @@ def test_version_2_files_open(cli, tmp_path):
     assert Progress.parse((run / "labelling_progress.json").read_bytes()) == ({"b.jpg"}, {"c.jpg"})
 
 
-def test_a_samples_mark_stays_what_saved_runs_hold():
+def test_a_samples_checksum_stays_what_saved_runs_hold():
     boxes, labels = np.array([[1, 2, 3, 4]], np.float32), np.array([1])
     sample = Sample(REPO, "a.jpg", (9, 9), boxes, labels, [[boxes.reshape(2, 2)]], stamp=(77, 1))
-    assert marks_of([sample]) == {"a.jpg": 3997292966}
+    assert released_checksum(sample) == 3997292966

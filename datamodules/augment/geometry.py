@@ -12,17 +12,16 @@ from torch.nn import functional as F
 
 from lightning_plants.core.boxes import areas, centres, from_centres, sizes
 from lightning_plants.core.preprocessing import PAD
-from lightning_plants.core.samples import IGNORE
-from lightning_plants.core.structures import Batch, Targets
+from lightning_plants.core.samples import IGNORE, MIN_VISIBLE
+from lightning_plants.core.structures import IMAGE_FIELDS, OBJECT_FIELDS, Batch, Targets
 from lightning_plants.datamodules.augment.rng import BatchRng
 
 NAMES = ("flip", "crop", "resized_crop", "shear", "rotation", "mosaic")
-MIN_VISIBLE = 0.3  # of a box's area; with less in sight its object is dropped
 _MOSAIC_ZOOM = (0.7, 1.0)
 
 
 def warp(batch: Batch, rng: BatchRng, side: int) -> Batch:
-    """Images of `side` pixels. Of a larger canvas they show the middle, unless cropped."""
+    """Warp a batch to `side` pixels. Of a larger canvas they show the middle, unless cropped."""
     count, canvas = len(batch.images), batch.images.shape[-1]
     tiles = 4 if rng.uses("mosaic") else 1
     mosaic = rng.applies("mosaic", count, 1)
@@ -58,7 +57,7 @@ def warp(batch: Batch, rng: BatchRng, side: int) -> Batch:
     grid = _sampling_grid(inverse, -_apply(inverse, shift), sources, tile_at, canvas)
     images = _resample(batch.images - PAD, grid, "bilinear").add_(PAD)
 
-    boxes, labels, valid = (field[sources] for field in batch.targets[:3])
+    boxes, labels, valid = (getattr(batch.targets, name)[sources] for name in OBJECT_FIELDS)
     linear, shift, low, high = (x[:, :, None] for x in (linear, shift, low, high))
     whole = from_centres(_apply(linear, centres(boxes)) + shift, _apply(linear.abs(), sizes(boxes)))
     boxes = whole.clamp(low.tile(2), high.tile(2))
@@ -71,9 +70,10 @@ def warp(batch: Batch, rng: BatchRng, side: int) -> Batch:
     if (semantic := batch.targets.semantic) is not None:
         classes = _resample(semantic[:, None].float() - IGNORE, grid, "nearest")[:, 0] + IGNORE
         targets = targets._replace(semantic=classes.byte())
-    if (shares := batch.targets.classes) is not None:
-        in_tile = (high - low).prod(-1) / side**2
-        targets = targets._replace(classes=(shares[sources] * in_tile).sum(1))
+    for name in IMAGE_FIELDS:  # a Mosaic mixes them by its tiles' areas
+        if (rows := getattr(batch.targets, name)) is not None:
+            in_tile = (high - low).prod(-1) / side**2
+            targets = targets._replace(**{name: (rows[sources] * in_tile).sum(1)})
     return Batch(images, targets, torch.full_like(batch.sizes, side))
 
 

@@ -4,7 +4,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from lightning_plants.core.errors import UserError, comma_list, unknown_name
+from lightning_plants.core.labels import (
+    BOXES,
+    IMAGE_CLASS,
+    IMAGE_VALUE,
+    OUTLINES,
+    PIXEL_CLASSES,
+    LabelKind,
+)
 from lightning_plants.core.samples import Sample
+from lightning_plants.core.task import tasks_reading
 from lightning_plants.datamodules.formats import (
     class_folders,
     coco,
@@ -12,32 +21,42 @@ from lightning_plants.datamodules.formats import (
     cvat,
     labelme,
     masks,
+    number_table,
     oxford,
     voc,
     yolo,
 )
 from lightning_plants.datamodules.formats.source import Source
 
-_OUTLINES = ("detect", "segment", "semantic")
+_OUTLINES = (BOXES, OUTLINES, PIXEL_CLASSES)
 
 
 class Format(NamedTuple):
     is_present: Callable[[Source], bool]
     read: Callable[[Source], tuple[list[str], list[Sample]]]
-    tasks: tuple[str, ...]  # the first is what it serves when no task is named
+    labels: tuple[LabelKind, ...]  # that it can give
+
+    @property
+    def tasks(self) -> list[str]:
+        """Those that it serves. The first is the one that it is read for if none is named."""
+        return [name for kind in self.labels for name in tasks_reading(kind)]
+
+
+def _read_table(source: Source) -> tuple[list[str], list[Sample]]:
+    return (number_table if source.options.labels == IMAGE_VALUE else csv_table).read(source)
 
 
 FORMATS = {
     "yolo": Format(yolo.is_present, yolo.read, _OUTLINES),
-    "voc": Format(voc.is_present, voc.read, ("detect",)),
+    "voc": Format(voc.is_present, voc.read, (BOXES,)),
     "coco": Format(coco.is_present, coco.read, _OUTLINES),
     "labelme": Format(labelme.is_present, labelme.read, _OUTLINES),
     "cvat": Format(cvat.is_present, cvat.read, _OUTLINES),
-    "masks": Format(masks.is_present, masks.read, ("semantic",)),
-    "oxford102": Format(oxford.has_102, oxford.read_102, ("classify",)),
-    "oxford17": Format(oxford.has_17, oxford.read_17, ("classify",)),
-    "csv": Format(csv_table.is_present, csv_table.read, ("classify",)),
-    "folders": Format(class_folders.is_present, class_folders.read, ("classify",)),
+    "masks": Format(masks.is_present, masks.read, (PIXEL_CLASSES,)),
+    "oxford102": Format(oxford.has_102, oxford.read_102, (IMAGE_CLASS,)),
+    "oxford17": Format(oxford.has_17, oxford.read_17, (IMAGE_CLASS,)),
+    "csv": Format(csv_table.is_present, _read_table, (IMAGE_CLASS, IMAGE_VALUE)),
+    "folders": Format(class_folders.is_present, class_folders.read, (IMAGE_CLASS,)),
     "unlabelled": Format(lambda source: True, class_folders.read_unlabelled, ()),
 }
 # Formats of one tier tie. An earlier tier is the surer sign of what the user means.
@@ -46,17 +65,17 @@ _TIERS = (_OBJECTS, ("masks",), ("oxford102", "oxford17"), ("csv", "folders"), (
 
 
 def choose_format(source: Source) -> str:
-    task, given = source.options.task, source.options.format
-    if given:
-        if given not in FORMATS:
-            raise unknown_name("format", given, FORMATS)
-        if _serves(given, task) and FORMATS[given].is_present(source):
-            return given
+    """The name of the format that the user asks for, or else that the folder holds."""
+    task, labels, asked = source.options.task, source.options.labels, source.options.format
+    usable = [name for name in FORMATS if labels is None or labels in FORMATS[name].labels]
+    if asked:
+        if asked not in FORMATS:
+            raise unknown_name("format", asked, FORMATS)
+        if asked in usable and FORMATS[asked].is_present(source):
+            return asked
     else:
-        for tier in (("masks",), _OBJECTS) if task == "semantic" else _TIERS:
-            found = [
-                name for name in tier if _serves(name, task) and FORMATS[name].is_present(source)
-            ]
+        for tier in (("masks",), _OBJECTS) if labels == PIXEL_CLASSES else _TIERS:
+            found = [name for name in tier if name in usable and FORMATS[name].is_present(source)]
             if len(found) > 1 and not ("csv" in found and csv_table.APP_TABLE in source.files):
                 raise UserError(
                     f"{source.root} holds labels as {' and as '.join(found)}. "
@@ -64,17 +83,14 @@ def choose_format(source: Source) -> str:
                 )
             if found:
                 return found[0]
-    present = [name for name, own in FORMATS.items() if own.tasks and own.is_present(source)]
+    present = [
+        name for name in FORMATS if FORMATS[name].labels and FORMATS[name].is_present(source)
+    ]
     held = [f"{name} (to {' or '.join(FORMATS[name].tasks)})" for name in present]
-    usable = [name for name in FORMATS if _serves(name, task)]
     purpose = f" to {task} with" if task else ""
     raise UserError(
-        f"{source.root} holds no {given or ' or '.join(usable)} labels{purpose}. "
+        f"{source.root} holds no {asked or ' or '.join(usable)} labels{purpose}. "
         f"It holds {comma_list(held) or 'images only'}. Give the folder that has both the "
         "images and "
         "their labels; docs/data.md shows the layouts."
     )
-
-
-def _serves(name: str, task: str | None) -> bool:
-    return task is None or task in FORMATS[name].tasks

@@ -19,8 +19,8 @@ from lightning_plants.datamodules.formats.source import Source
 APP_TABLE = "image_classes.csv"  # it takes over from class folders, as it starts from theirs
 
 _CLASS_TITLES = ("class", "label", "labels", "class name", "category", "species", "disease")
-_SPLIT_TITLES = ("split", "set", "subset", "partition")
-_NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null")
+SPLIT_TITLES = ("split", "set", "subset", "partition")
+NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null")
 _SNIFFED_ROWS = 50
 
 
@@ -36,10 +36,20 @@ class Table:
         plain = [title.casefold().replace("_", " ") for title in self.titles]
         return [i for i, title in enumerate(plain) if title in titles and i != self.image_column]
 
+    def label_columns(self) -> list[int]:
+        """The columns that hold something, other than the image's and the split's."""
+        skipped = {self.image_column, *self.column(SPLIT_TITLES)}
+        return [
+            i
+            for i in range(len(self.rows[0][1]))
+            if i not in skipped and any(cells[i] for _, cells in self.rows)
+            if not self.titles or self.titles[i]
+        ]
+
 
 def is_present(source: Source) -> bool:
     try:
-        return any(_tables(source))
+        return any(tables(source))
     except Fault:
         return True  # to be refused with its cause
 
@@ -50,17 +60,18 @@ class Row(NamedTuple):
     name: str  # the class; empty if it has none
 
 
-def _tables(source: Source) -> Iterator[Table]:
+def tables(source: Source) -> Iterator[Table]:
+    """The folder's tables that name its images."""
     return filter(None, (read_table(source, file) for file in source.named(".csv", ".tsv")))
 
 
 def read_table(source: Source, file: str) -> Table | None:
-    """None if it names no images. Separator and column are those that name the most."""
+    """Parse a file by the separator and the column that name the most images, if any do."""
     text, best = source.text(file), (0, 0, ",", 0)
     for separator in ",;\t|":
         head = [cells for _, cells in islice(_rows(file, text, separator), _SNIFFED_ROWS)]
         width = max(map(len, head), default=0)
-        for column in range(width * (width > 1)):
+        for column in range(width if width > 1 else 0):
             cells = {row[column] for row in head if column < len(row)}
             found = [cell for cell in cells if source.index.find(cell, near=file)]
             # A column of row numbers can match images called 1.jpg; whole names are surer.
@@ -101,7 +112,7 @@ def _table(source: Source, file: str, text: str, separator: str, column: int) ->
 
 def read(source: Source) -> tuple[list[str], list[Sample]]:
     class_of: dict[str, tuple[str, str]] = {}
-    for table in _tables(source):
+    for table in tables(source):
         with source.collecting():
             _read_table(source, table, class_of)
     names = order_classes(source, dict(class_of.values()))
@@ -127,17 +138,25 @@ def rows_of(source: Source, table: Table) -> Iterator[tuple[str, Row]]:
         if len(matches) > 1:
             matches = source.index.find(f"{name}/{written}", near=table.file)
         for image in one_image(source, matches, f"{table.file} line {line}", written):
-            yield image, Row(table, place, name * (name.casefold() not in _NO_VALUE))
+            yield image, Row(table, place, "" if name.casefold() in NO_VALUE else name)
+
+
+def split_of_row(source: Source, table: Table, line: int, cells: list[str]) -> str | None:
+    """The split that a row's cell names, or else the table's name or folder."""
+    columns = table.column(SPLIT_TITLES)
+    written = cells[columns[0]] if columns else ""
+    if written and not split_named(written):
+        source.faults.append(
+            f"{table.file} line {line}: the split is '{written}'. Write train, val or test."
+        )
+    by_name = split_named(stem(table.file), strict=False)
+    return split_named(written) or by_name or split_of_folder(parent(table.file))
 
 
 def _read_table(source: Source, table: Table, class_of: dict[str, tuple[str, str]]) -> None:
-    own_split = split_named(stem(table.file), strict=False) or split_of_folder(parent(table.file))
-    split_columns = table.column(_SPLIT_TITLES)
     for image, (_, place, name) in rows_of(source, table):
         line, cells = table.rows[place]
-        where, split = f"{table.file} line {line}", cells[split_columns[0]] if split_columns else ""
-        if split and not split_named(split):
-            source.faults.append(f"{where}: the split is '{split}'. Write train, val or test.")
+        where, split = f"{table.file} line {line}", split_of_row(source, table, line, cells)
         if not name:
             continue
         first, first_place = class_of.setdefault(image, (name, where))
@@ -145,21 +164,15 @@ def _read_table(source: Source, table: Table, class_of: dict[str, tuple[str, str
             source.faults.append(
                 f"{image} is '{first}' in {first_place} but '{name}' in {where}. Keep one."
             )
-        if chosen := split_named(split) or own_split:
-            source.declared.setdefault(chosen, []).append(image)
+        if split:
+            source.declared.setdefault(split, []).append(image)
 
 
 def class_columns(source: Source, table: Table) -> list[int]:
     """The one that names each row's class; or a column of 0 and 1 for each class."""
     if table.column(("xmin", "x1", "bbox")):
         raise Fault(f"{table.file} lists boxes, not image classes. Export them as YOLO or COCO.")
-    skipped = {table.image_column, *table.column(_SPLIT_TITLES)}
-    others = [
-        i
-        for i in range(len(table.rows[0][1]))
-        if i not in skipped and any(cells[i] for _, cells in table.rows)
-        if not table.titles or table.titles[i]
-    ]
+    others = table.label_columns()
     chosen = source.options.class_column if table.file != APP_TABLE else None
     columns = table.column((chosen.casefold().replace("_", " "),) if chosen else _CLASS_TITLES)
     if not (columns or chosen):

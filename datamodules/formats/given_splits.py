@@ -106,7 +106,7 @@ def _list_files(source: Source, samples: Sequence[Sample]) -> dict[str, list[str
     for file in files:
         if stem(file) not in stems:
             by_folder[fold(parent(file))].append(file)
-    masks = source.options.task in ("segment", "semantic")
+    masks = (labels := source.options.labels) and labels.needs_outlines
     preferred = "imagesets/segmentation" if masks else "imagesets/main"
     chosen = [folder for folder in by_folder if folder.endswith(preferred)] or by_folder
     files = [file for folder in chosen for file in by_folder[folder]]

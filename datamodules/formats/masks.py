@@ -81,9 +81,7 @@ def read(source: Source) -> tuple[list[str], list[Sample]]:
     for file in sorted(set(files) - set(mask_of.values())):
         source.warn("Masks with no image were passed over", file)
     contents: dict[str, MaskContent] = {}
-    read_all = map_ahead(
-        lambda file: _content(source, file), mask_of.values(), "DatasetReader masks"
-    )
+    read_all = map_ahead(lambda file: _content(source, file), mask_of.values(), "Reading masks")
     for image, content in zip(mask_of, read_all, strict=True):
         if isinstance(content, UserError):
             source.faults.append(str(content))

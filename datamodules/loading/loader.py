@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from lightning_plants.core.samples import Sample
-from lightning_plants.core.structures import Batch, Targets
+from lightning_plants.core.structures import OBJECT_FIELDS, Batch, Targets
 from lightning_plants.core.system.distributed import ALONE, Rank
 from lightning_plants.core.system.threads import map_ahead
+from lightning_plants.core.task import Task
 from lightning_plants.datamodules.loading.order import in_order, shuffled
 from lightning_plants.datamodules.loading.pixels import Pixels
-from lightning_plants.datamodules.loading.truth_maps import TruthMaps
 from lightning_plants.datamodules.loading.windows import cut_window
 
 MIN_SLOTS = 8
@@ -30,9 +30,9 @@ def pad_targets(objects: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[np.nda
     shape = len(objects), 1 << (most - 1).bit_length()
     boxes = np.zeros((*shape, 4), np.float32)
     labels, valid = np.zeros(shape, np.int64), np.zeros(shape, bool)
-    for row, own in enumerate(objects):
-        count = len(own[0])
-        boxes[row, :count], labels[row, :count], valid[row, :count] = *own, True
+    for row, (gt_boxes, gt_labels) in enumerate(objects):
+        count = len(gt_boxes)
+        boxes[row, :count], labels[row, :count], valid[row, :count] = gt_boxes, gt_labels, True
     return [boxes, labels, valid]
 
 
@@ -49,11 +49,11 @@ class BatchLoader:
         samples: One split, as photos or as their tiles.
         pixels: Their images, and the device that batches are made on.
         batch_size: Images in one rank's batch.
-        task: `classify`, `segment` and `semantic` add their truth to the targets.
+        task: Adds its truth to the targets. Without one, they hold the boxes alone.
         epoch: Gives the epoch at hand, for training. The last batch is then filled from the first,
             so that every step has the same shape. Without it, each image comes once, in order.
         augment: Changes a batch before it is normalised.
-        num_classes: For `classify`.
+        num_classes: How many the model has.
         rank: Whose share of the batches to yield. In order, a rank's last may be None.
         weights: How often to draw each image, where not equally.
         window: The side of the windows to cut from the canvases, for boxes alone.
@@ -64,7 +64,7 @@ class BatchLoader:
         samples: Sequence[Sample],
         pixels: Pixels,
         batch_size: int,
-        task: str | None = None,
+        task: Task | None = None,
         epoch: Callable[[], Epoch] | None = None,
         augment: Callable[[Batch, torch.Generator], Batch] | None = None,
         *,
@@ -74,23 +74,16 @@ class BatchLoader:
         window: int | None = None,
     ) -> None:
         self.samples, self.pixels, self.epoch, self.augment = samples, pixels, epoch, augment
-        self.task, self.num_classes, self.rank, self.weights = task, num_classes, rank, weights
-        self.window = window
-        self._masks = TruthMaps(samples, pixels.preprocessing, instances=task == "segment")
+        self.rank, self.weights, self.window = rank, weights, window
+        self._make_targets = task and task.target_maker(samples, pixels.preprocessing, num_classes)
         self.batch_size = min(batch_size, math.ceil(len(samples) / (rank.of if epoch else 1)))
 
     def __len__(self) -> int:
         return math.ceil(len(self.samples) / (self.batch_size * self.rank.of))
 
-    def places(self) -> np.ndarray:
-        """Where this rank's images stand in `samples`, when they come in order."""
-        return np.concatenate(in_order(len(self.samples), self.batch_size, self.rank))
-
     def __iter__(self) -> Iterator[Any]:
-        (seed, done, repeats_last), count = (
-            self.epoch() if self.epoch else Epoch([0]),
-            len(self.samples),
-        )
+        seed, done, repeats_last = self.epoch() if self.epoch else Epoch([0])
+        count = len(self.samples)
         steps = in_order(count, self.batch_size, self.rank)
         if self.epoch:
             shared = np.random.default_rng(seed)
@@ -99,7 +92,8 @@ class BatchLoader:
         seeds = np.random.default_rng([*seed, 1, self.rank.number]).integers(
             2**63, size=len(filled)
         )
-        yield from [None] * repeats_last
+        if repeats_last:
+            yield None
         yield from self._batches(filled[done:], seeds.tolist()[done:])
         yield from [None] * (len(steps) - len(filled))
 
@@ -109,22 +103,24 @@ class BatchLoader:
         gathered = map_ahead(
             lambda step: self._gather(*step), zip(steps, seeds, strict=True), threads=1
         )
-        for arrays, seed in zip(gathered, seeds, strict=True):
+        for arrays, indices, seed in zip(gathered, steps, seeds, strict=True):
             fields = {name: self._to_device(array) for name, array in arrays.items()}
             images, sizes = (
                 self.pixels.images(fields.pop("images"), self.window),
                 fields.pop("sizes"),
             )
-            batch = Batch(images, Targets(**fields), sizes)
+            batch = Batch(
+                images, Targets(**fields), sizes, self._samples_at(indices), indices.tolist()
+            )
             if self.augment is not None:
                 batch = self.augment(batch, generator.manual_seed(seed))
             yield batch._replace(images=self.pixels.preprocessing.normalise(batch.images))
 
+    def _samples_at(self, indices: np.ndarray) -> list[Sample]:
+        return [self.samples[index] for index in indices]
+
     def _gather(self, indices: np.ndarray, seed: int) -> dict[str, np.ndarray]:
-        samples, preprocessing = (
-            [self.samples[index] for index in indices],
-            self.pixels.preprocessing,
-        )
+        samples, preprocessing = self._samples_at(indices), self.pixels.preprocessing
         sizes = np.array([preprocessing.fitted(sample.size) for sample in samples], np.float32)
         objects = [(s.boxes * preprocessing.scale(s.size), s.labels) for s in samples]
         corners, rng = np.zeros((len(samples), 2), np.int64), np.random.default_rng(seed)
@@ -132,20 +128,13 @@ class BatchLoader:
             corners[row], boxes, kept = cut_window(boxes, sizes[row], self.window or 0, rng)
             objects[row] = boxes, labels[kept]
         sizes = sizes.clip(max=self.window or preprocessing.canvas_size)
-        arrays = dict(zip(Targets._fields, pad_targets(objects), strict=False))
-        if self.task == "classify":
-            arrays["classes"] = self._classes(samples)
-        elif self.task in ("segment", "semantic"):
-            arrays["instances" if self.task == "segment" else "semantic"] = self._masks(samples)
+        arrays = dict(zip(OBJECT_FIELDS, pad_targets(objects), strict=True))
+        arrays |= self._make_targets(samples) if self._make_targets else {}
         return {
             "images": self.pixels.fetch(samples, corners, self.window),
             "sizes": sizes,
             **arrays,
         }
-
-    def _classes(self, samples: Sequence[Sample]) -> np.ndarray:
-        labels = np.array([sample.label for sample in samples])
-        return (labels[:, None] == np.arange(self.num_classes)).astype(np.float32)
 
     def _to_device(self, array: np.ndarray) -> Tensor:
         tensor, device = torch.from_numpy(array), self.pixels.device

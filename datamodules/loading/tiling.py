@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from lightning_plants.core.samples import Dataset, Sample
+from lightning_plants.core.samples import MIN_VISIBLE, Dataset, Sample
+from lightning_plants.core.task import labels_of
 from lightning_plants.core.tiles import MIN_SIDE, Tile, tiles_of
 
-_VISIBLE = 0.3  # of an object, for a tile to be trained on it
 _FILLING = 0.1  # of the tile, which serves as well: some objects are larger than any tile
 _TOO_SMALL, _ADVISED = 8, 20  # an object's side in the model's pixels; its finest cells span 4 to 8
 
@@ -30,12 +30,12 @@ def _within(photo: Sample, tile: Tile) -> np.ndarray:
 
 def _cut(photo: Sample, tile: Tile) -> Sample:
     sides = _sides(_within(photo, tile))
-    due = np.minimum(_VISIBLE * _sides(photo.boxes).prod(1), _FILLING * np.prod(tile.size))
-    return _showing(photo, tile, (sides.prod(1) >= due) & (sides.min(1) >= 1))
+    least = np.minimum(MIN_VISIBLE * _sides(photo.boxes).prod(1), _FILLING * np.prod(tile.size))
+    return _showing(photo, tile, (sides.prod(1) >= least) & (sides.min(1) >= 1))
 
 
 def tile_with_every_object(photo: Sample, tile: Tile) -> Sample:
-    """Each with its whole box, so that they overlap in the same order as in the photo."""
+    """A tile with each object that touches it. Boxes stay whole, so overlaps keep their order."""
     shown = _sides(_within(photo, tile)).min(1) > 0
     return replace(_showing(photo, tile, shown), boxes=photo.boxes[shown])
 
@@ -57,7 +57,7 @@ def _showing(photo: Sample, tile: Tile, shown: np.ndarray) -> Sample:
 def note_small_objects(dataset: Dataset, image_size: int, side: int | None) -> None:
     """Say so if most objects would be a few pixels wide, with the setting that mends it."""
     samples = [sample for sample in dataset.samples if len(sample.boxes) and sample.mask is None]
-    if dataset.task not in ("detect", "segment", "semantic") or not samples:
+    if labels_of(dataset).is_whole_image or not samples:
         return
     widths = np.concatenate([np.sqrt(_sides(sample.boxes).prod(1)) for sample in samples])
     spans = np.repeat([max(s.size) for s in samples], [len(s.boxes) for s in samples])

@@ -10,13 +10,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lightning_plants.core.samples import Sample
+from lightning_plants.core.samples import MIN_VISIBLE, Sample
 
 SMALLEST, LARGEST = 320, 640  # of a chosen image size
 _WANTED = 44  # px, for the median object's side
 _LEAST_WINDOW, _OBJECTS_ACROSS = 160, 3  # a window spans this many of the larger objects
 _AT_OBJECTS = 0.8  # of the windows; the others lie anywhere
-_VISIBLE = 0.3  # of an object, for a window to be trained on it
 _STEP = 32
 
 
@@ -29,7 +28,7 @@ def _shares(samples: Sequence[Sample], tile: int | None) -> np.ndarray:
 
 
 def chosen_image_size(samples: Sequence[Sample], tile: int | None) -> int:
-    """Large enough for the objects, and no larger than the photos."""
+    """Choose a side that is large enough for the objects, and no larger than the photos."""
     if not len(shares := _shares(samples, tile)):
         return SMALLEST
     native = np.median([min(max(sample.size), tile or math.inf) for sample in samples])
@@ -38,7 +37,7 @@ def chosen_image_size(samples: Sequence[Sample], tile: int | None) -> int:
 
 
 def chosen_window(samples: Sequence[Sample], tile: int | None, image_size: int) -> int | None:
-    """None where the objects are too large for a window to save much."""
+    """Choose the windows' side; None where the objects are too large for one to save much."""
     if not len(shares := _shares(samples, tile)):
         return None
     large = np.percentile(shares.max(1), 95) * image_size
@@ -49,7 +48,7 @@ def chosen_window(samples: Sequence[Sample], tile: int | None, image_size: int) 
 def cut_window(
     boxes: np.ndarray, filled: Sequence[int], side: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """On a canvas whose photo is `filled` wide and high: a corner, the boxes there, and which."""
+    """Draw a window on a photo of size `filled`: its corner, the boxes in it, and their indices."""
     room = np.maximum(np.subtract(filled, side), 0)
     corner = rng.random(2) * room
     if len(boxes) and rng.random() < _AT_OBJECTS:
@@ -57,6 +56,6 @@ def cut_window(
         corner = low - rng.random(2) * (side - (high - low))
     corner = corner.round().clip(0, room).astype(np.int64)
     inside = (boxes - np.tile(corner, 2)).clip(0, side)
-    seen, whole = ((own[:, 2:] - own[:, :2]).prod(1) for own in (inside, boxes))
-    kept = np.flatnonzero(seen > _VISIBLE * whole)
+    seen, whole = ((xyxy[:, 2:] - xyxy[:, :2]).prod(1) for xyxy in (inside, boxes))
+    kept = np.flatnonzero(seen > MIN_VISIBLE * whole)
     return corner, inside[kept], kept

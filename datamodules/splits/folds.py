@@ -10,15 +10,15 @@ from lightning_plants.datamodules.splits.splitting import divide
 _INNER_SHARES = {"train": 85, "val": 15}
 
 
-def make_folds(reading: DatasetReader, count: int) -> list[dict[str, list[str]]]:
+def make_folds(reader: DatasetReader, count: int) -> list[dict[str, list[str]]]:
     """The images' names by split, for each fold. Any split that the folder has is pooled.
 
     A fold is its run's test split. The validation images, which choose the epoch, come from the
     other folds.
     """
-    reading.group()
-    samples, seed = reading.usable, reading.source.options.split_seed
-    _refuse_too_few(samples, reading.dataset.class_names, count)
+    reader.group()
+    samples, seed = reader.usable, reader.source.options.split_seed
+    _refuse_too_few(samples, reader.dataset.class_names, count)
     divide(samples, {str(fold): 1 for fold in range(count)}, seed)
     fold_of = {sample: int(str(sample.split)) for sample in samples}
     folds = []
@@ -40,7 +40,9 @@ def _refuse_too_few(samples: list[Sample], class_names: list[str], count: int) -
     for sample in samples:
         for label in sample.classes if class_names else ():
             groups[label].add(sample.group or sample.name)
-    short = {class_names[label]: len(own) for label, own in groups.items() if len(own) < count}
+    short = {
+        class_names[label]: len(names) for label, names in groups.items() if len(names) < count
+    }
     least = min(short.values(), default=count)
     fewer = f"Use --folds {least}, or label" if least > 1 else "Label"
     require(

@@ -14,17 +14,29 @@ _IMAGES = -1  # counted like one more class, so that the splits' sizes come out 
 
 def complete_splits(samples: Sequence[Sample], source: Source) -> str:
     """Make what the user's split lacks: all of it or, beside a test split, validation. Say how."""
-    given = {sample.split for sample in samples}
+    existing = {sample.split for sample in samples}
     pool = [sample for sample in samples if sample.split in (None, "train")]
     shares = dict(zip(SPLITS, source.options.split_shares or DEFAULT_SHARES, strict=True))
-    if "test" in given:
+    if "test" in existing:
         shares["train"] += shares.pop("test")
-    shares = {"train": 1} if "val" in given else {k: share for k, share in shares.items() if share}
+    shares = (
+        {"train": 1} if "val" in existing else {k: share for k, share in shares.items() if share}
+    )
     divide(pool, shares, seed := source.options.split_seed)
     if len(shares) == 1:
         return "The split was given with the data."
-    made = "The test split was given; the rest" if "test" in given else "The split"
+    made = "The test split was given; the rest" if "test" in existing else "The split"
     return f"{made} was drawn by class, with related images kept together (seed {seed})."
+
+
+def _strata(samples: Sequence[Sample]) -> dict[Sample, set[int]]:
+    """What a split keeps in proportion: each sample's classes, or the quintile of its number."""
+    values = [sample.value for sample in samples if sample.value is not None]
+    edges = np.quantile(values, [0.2, 0.4, 0.6, 0.8]) if values else np.zeros(0)
+    return {
+        sample: sample.classes if sample.value is None else {int(edges.searchsorted(sample.value))}
+        for sample in samples
+    }
 
 
 def divide(samples: Sequence[Sample], shares: Mapping[str, float], seed: int) -> None:
@@ -40,8 +52,9 @@ def divide(samples: Sequence[Sample], shares: Mapping[str, float], seed: int) ->
     groups = [by_group[key] for key in sorted(by_group)]
     groups = [groups[index] for index in np.random.default_rng(seed).permutation(len(groups))]
     groups.sort(key=len, reverse=True)
+    strata = _strata(samples)
     counts = [
-        Counter(label for sample in group for label in {_IMAGES, *sample.classes})
+        Counter(label for sample in group for label in {_IMAGES, *strata[sample]})
         for group in groups
     ]
     totals: Counter[int] = Counter()

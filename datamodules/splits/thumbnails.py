@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from lightning_plants.core.identity import content_digest
 from lightning_plants.core.images import Size, UnreadableImage, load_image, within
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.system.threads import map_ahead
@@ -18,15 +19,15 @@ THUMBNAIL_SIDE = 32
 
 
 class ThumbnailIndex:
-    """A grey thumbnail and the mean colour of each image that has been decoded whole."""
+    """A grey thumbnail, the mean colour and the digest of each image that decodes whole."""
 
     def __init__(self, root: Path) -> None:
-        self._root, self._memo = root, DiskCache(("images", root))
+        self._root, self._cache = root, DiskCache(("images", root))
         self._changed = False
 
     @cached_property
-    def _known(self) -> dict[str, tuple[Stamp, bytes, list[float]]]:
-        return self._memo.recall() or {}
+    def _known(self) -> dict[str, tuple[Stamp, bytes, list[float], str]]:
+        return self._cache.recall() or {}
 
     def _is_known(self, sample: Sample) -> bool:
         return sample.name in self._known and self._known[sample.name][0] == sample.stamp
@@ -40,12 +41,13 @@ class ThumbnailIndex:
         if not self._is_known(sample):
             small = image.resize((THUMBNAIL_SIDE,) * 2, Image.Resampling.BILINEAR, reducing_gap=4)
             colour = np.asarray(small).mean((0, 1)).round(1).tolist()
-            self._known[sample.name] = sample.stamp, small.convert("L").tobytes(), colour
+            grey, digest = small.convert("L").tobytes(), content_digest(sample.source())
+            self._known[sample.name] = sample.stamp, grey, colour, digest
             self._changed = True
         return image
 
     def check(self, samples: Sequence[Sample]) -> list[str]:
-        """Decode the images that never have been, and return what is wrong with any."""
+        """Decode the images that never have been, set each digest, and return what is wrong."""
 
         def fault(sample: Sample) -> str | None:
             try:
@@ -55,18 +57,22 @@ class ThumbnailIndex:
             return None
 
         faults = list(filter(None, map_ahead(fault, self.unchecked(samples), "Checking images")))
+        for sample in filter(self._is_known, samples):
+            sample.digest = self._known[sample.name][3]
         if self._changed:
-            self._memo.keep(self._known)
+            self._cache.keep(self._known)
             self._changed = False
         return faults
 
     def alike(self, samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray]:
         """The pairs of copies and of near duplicates among images that have been checked."""
-        memo = DiskCache(("alike", self._root), [(sample.name, sample.stamp) for sample in samples])
-        if (pairs := memo.recall()) is None:
+        cache = DiskCache(
+            ("alike", self._root), [(sample.name, sample.stamp) for sample in samples]
+        )
+        if (pairs := cache.recall()) is None:
             joined = b"".join(self._known[sample.name][1] for sample in samples)
             pairs = find_alike(np.frombuffer(joined, np.uint8).reshape(-1, *(THUMBNAIL_SIDE,) * 2))
-            memo.keep(pairs)
+            cache.keep(pairs)
         return pairs
 
     def mean_rgb(self, sample: Sample) -> list[float] | None:

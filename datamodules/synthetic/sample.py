@@ -9,10 +9,12 @@ import numpy as np
 from filelock import FileLock
 from PIL import Image
 
+from lightning_plants.core import labels as kinds
 from lightning_plants.core.errors import UserError
-from lightning_plants.core.samples import PRETRAIN, SPLITS
+from lightning_plants.core.samples import SPLITS
 from lightning_plants.core.system.files import cache_folder, write_text
 from lightning_plants.core.system.threads import map_ahead
+from lightning_plants.core.tables import write_csv
 from lightning_plants.datamodules.formats import writing
 from lightning_plants.datamodules.formats.records import Thing
 from lightning_plants.datamodules.shapes import encode_runs
@@ -67,6 +69,13 @@ def _outlines(folder: Path, seed: tuple[int, int]) -> tuple[dict[str, Any], list
     return {"id": number, "file_name": name, "width": side, "height": side}, objects
 
 
+def _cover(folder: Path, seed: tuple[int, int]) -> tuple[str, float]:
+    """Draw a scene, and return its row in a table of the ground that plants cover."""
+    scene = draw_scene(seed)
+    name = f"{folder.name}/{_save(scene.image, folder, seed).name}"
+    return name, round(100 * float((scene.instances > 0).mean()), 2)
+
+
 def _wall(folder: Path, seed: tuple[int, int]) -> None:
     """Every third frame is blurred. All have LabelImg's boxes, the clear ones LabelMe's outline."""
     blurred = seed[1] % 3 == 2
@@ -83,11 +92,13 @@ def _wall(folder: Path, seed: tuple[int, int]) -> None:
         )
 
 
-_WRITERS: dict[str | None, Callable[[Path, tuple[int, int]], Any]] = {
-    "classify": _close_up,
-    PRETRAIN: _close_up,
-    "segment": _outlines,
-    "semantic": _outlines,
+_WRITERS: dict[kinds.LabelKind, Callable[[Path, tuple[int, int]], Any]] = {
+    kinds.BOXES: _boxes,
+    kinds.OUTLINES: _outlines,
+    kinds.PIXEL_CLASSES: _outlines,
+    kinds.IMAGE_CLASS: _close_up,
+    kinds.IMAGE_VALUE: _cover,
+    kinds.NO_LABELS: _close_up,
 }
 
 
@@ -97,21 +108,31 @@ def _draw(root: Path, write: Callable[[Path, tuple[int, int]], Any], train_scene
     entries = list(map_ahead(lambda s: write(root / SPLITS[s[0]], s), seeds, "Drawing the sample"))
     if write is _boxes:
         write_text(root / "data.yaml", json.dumps({"names": CLASS_NAMES, **{s: s for s in SPLITS}}))
+    elif write is _cover:
+        write_csv(root / "cover.csv", [("image", "cover_percent"), *entries])
     elif write is _outlines:
-        objects = (one for _, own in entries for one in own)
+        objects = (entry for _, annotations in entries for entry in annotations)
         content = {
             "images": [image for image, _ in entries],
-            "annotations": [{"id": number, **one} for number, one in enumerate(objects, 1)],
+            "annotations": [{"id": number, **entry} for number, entry in enumerate(objects, 1)],
             "categories": [{"id": i, "name": name} for i, name in enumerate(CLASS_NAMES, 1)],
         }
         write_text(root / "instances.json", json.dumps(content))
 
 
+def sample_num_classes(labels: kinds.LabelKind, subject: Subject) -> int:
+    """How many classes the sample has, without drawing it."""
+    if labels == kinds.IMAGE_VALUE:
+        return 1
+    of_wall = 2 if labels == kinds.IMAGE_CLASS else 1
+    return (len(CLASS_NAMES) if subject == "plants" else of_wall) + labels.has_background
+
+
 def sample_folder(
-    train_scenes: int, task: str | None = "detect", subject: Subject = "plants"
+    train_scenes: int, labels: kinds.LabelKind = kinds.BOXES, subject: Subject = "plants"
 ) -> Path:
-    """A folder of synthetic images with the labels that the task needs, drawn on first use."""
-    write = _wall if subject == "wall" else _WRITERS.get(task, _boxes)
+    """A folder of synthetic images with this kind of label, drawn on first use."""
+    write = _wall if subject == "wall" else _WRITERS[labels]
     root = cache_folder() / f"sample-{_VERSION}-{train_scenes}{write.__name__}"
     whole = root.with_name(f"{root.name}.whole")
     try:

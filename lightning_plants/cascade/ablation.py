@@ -21,7 +21,7 @@ from lightning_plants.inference.profiling import size_of
 class Truth(NamedTuple):
     """What is known of a frame."""
 
-    shot: Frame
+    frame: Frame
     boxes: Sample | None = None
     outline: Sample | None = None  # of the greenery
     is_blurry: bool | None = None
@@ -43,15 +43,15 @@ class Ablation:
         choices = (c for n in range(3) for c in itertools.combinations(others, n))
         self.outcomes: dict[tuple[str, ...], list[_Outcome]] = {choice: [] for choice in choices}
         self.gate_hits: list[bool] = []
-        self.shared = self.united = 0  # pixels of the true and the found greenery
+        self.intersection = self.union = 0  # pixels of the true and the found greenery
         for truth in truths:
-            if not isinstance(loaded := cascade.load(truth.shot), Finding):
+            if not isinstance(loaded := cascade.load(truth.frame), Finding):
                 self._add(truth, *loaded)
 
-    def _timed(self, stage: str, work: Callable[..., Any], *given: Any) -> Any:
+    def _timed(self, stage: str, work: Callable[..., Any], *arguments: Any) -> Any:
         if stage not in self.cascade.stages:
             return None
-        started, result = time.perf_counter(), work(*given)
+        started, result = time.perf_counter(), work(*arguments)
         self.seconds[stage] += time.perf_counter() - started  # type: ignore[assignment]
         self.calls[stage] += 1
         return result
@@ -64,8 +64,8 @@ class Ablation:
         if blur is not None and truth.is_blurry is not None:
             self.gate_hits.append((cascade.status(blur, None) != OK) == truth.is_blurry)
         if greenery is not None and true_greenery is not None:
-            self.shared += int((greenery & true_greenery).sum())
-            self.united += int((greenery | true_greenery).sum())
+            self.intersection += int((greenery & true_greenery).sum())
+            self.union += int((greenery | true_greenery).sum())
         if truth.boxes is None or "detector" not in cascade.stages:
             return
         threshold = cascade.stages["detector"].pipeline(cascade.threshold).threshold
@@ -77,26 +77,31 @@ class Ablation:
         for choice, outcomes in self.outcomes.items():
             mask, dry, error = masks["segmenter" in choice], finds["segmenter" in choice], None
             if true_greenery is not None:
-                said = deficit_ratios(dry.boxes[dry.scores >= threshold], size, mask)[0]
-                error = abs(said - deficit_ratios(truth.boxes.boxes, size, true_greenery)[0])
+                ratio = deficit_ratios(dry.boxes[dry.scores >= threshold], size, mask)[0]
+                error = abs(ratio - deficit_ratios(truth.boxes.boxes, size, true_greenery)[0])
             found = Detections(*map(torch.from_numpy, (dry.boxes, dry.scores, dry.labels)))
             is_accepted = cascade.status(blur if "gate" in choice else None, mask) == OK
             outcomes.append(_Outcome(truth.boxes, is_accepted, found, error))
 
     def stage_scores(self) -> dict[str, float]:
         scores = {"gate_accuracy": float(np.mean(self.gate_hits))} if self.gate_hits else {}
-        return scores | ({"greenery_iou": self.shared / self.united} if self.united else {})
+        return scores | ({"greenery_iou": self.intersection / self.union} if self.union else {})
 
     def rows(self) -> list[dict[str, Any]]:
-        """On all frames, the dry plants of a rejected one count as missed."""
+        """A row for each choice of stages. Among all frames, a rejected one's plants are missed."""
         if not self.outcomes[()]:
             return []
         sizes = {name: size_of(stage.model) for name, stage in self.cascade.stages.items()}
         rows = []
         for choice, outcomes in self.outcomes.items():
-            stages, accepted = [*choice, "detector"], [one for one in outcomes if one.is_accepted]
-            errors = [one.ratio_error for one in accepted if one.ratio_error is not None]
-            own = [sizes[name] for name in stages]
+            stages, accepted = (
+                [*choice, "detector"],
+                [outcome for outcome in outcomes if outcome.is_accepted],
+            )
+            errors = [
+                outcome.ratio_error for outcome in accepted if outcome.ratio_error is not None
+            ]
+            of_stages = [sizes[name] for name in stages]
             rows.append(
                 {
                     "stages": " + ".join(stages),
@@ -106,7 +111,7 @@ class Ablation:
                     **self._precision("all", outcomes),
                     "ratio_mae": float(np.mean(errors)) if errors else None,
                     **{
-                        k: sum(x[k] for x in own) if all(own) else None
+                        k: sum(x[k] for x in of_stages) if all(of_stages) else None
                         for k in ("parameters", "macs")
                     },
                     "fps": 1 / sum(self.seconds[name] / self.calls[name] for name in stages),
@@ -116,8 +121,10 @@ class Ablation:
 
     def _precision(self, title: str, outcomes: list[_Outcome]) -> dict[str, float | None]:
         scores: dict[str, Any] = {}
-        if any(len(one.truth.labels) for one in outcomes):
-            found = [one.found if one.is_accepted else one.found[:0] for one in outcomes]
+        if any(len(outcome.truth.labels) for outcome in outcomes):
+            found = [
+                outcome.found if outcome.is_accepted else outcome.found[:0] for outcome in outcomes
+            ]
             names = self.cascade.stages["detector"].class_names
-            scores = score_detections([one.truth for one in outcomes], found, names).overall
+            scores = score_detections([outcome.truth for outcome in outcomes], found, names).overall
         return {f"{title}_{name}": scores.get(name) for name in ("map50", "map")}

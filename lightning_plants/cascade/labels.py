@@ -1,24 +1,26 @@
 """What the labels in a folder of wall frames say, and the table of the cascade against them."""
 
-import argparse
-import sys
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 
 from lightning_plants.cascade.ablation import Ablation, Truth
 from lightning_plants.cascade.stages import Cascade
-from lightning_plants.cli.text_table import print_table
 from lightning_plants.core.errors import UserError
+from lightning_plants.core.identity import ImageId
+from lightning_plants.core.labels import BOXES, PIXEL_CLASSES, LabelKind
+from lightning_plants.core.messages import say, warn
+from lightning_plants.core.run_folder import RunFolder
 from lightning_plants.core.samples import EXCLUDED, Sample
 from lightning_plants.core.system.threads import with_progress
 from lightning_plants.core.tables import write_csv
+from lightning_plants.core.task import tasks_reading
 from lightning_plants.datamodules.formats.choice import FORMATS
 from lightning_plants.datamodules.formats.source import Source
+from lightning_plants.datamodules.matching import match_classes
 from lightning_plants.datamodules.options import Options
 from lightning_plants.datamodules.reading import DatasetReader
 from lightning_plants.inference.frames import Frame
-from lightning_plants.runs.scored_images import renumber
-from lightning_plants.training.earlier_run import trained_on
+from lightning_plants.reports.text_table import text_table
 
 ABLATION = "ablation.csv"
 _TITLES = {
@@ -36,66 +38,78 @@ _TITLES = {
 
 
 def read_truths(
-    given: argparse.Namespace, shots: list[Frame], cascade: Cascade
+    root: Path, frames: list[Frame], cascade: Cascade, format: str | None
 ) -> dict[str, Truth]:
-    """By frame, for one folder. Frames that a stage was trained on are left out."""
-    root = Path(given.sources[0]).expanduser().absolute()
-    if len(given.sources) > 1 or not root.is_dir():
-        return {}
+    """Read what a folder's labels say of each frame. Those that trained a stage are left out."""
+    detector = cascade.stages.get("detector")
     try:
-        source = Source(root, Options())
+        source, box_task = Source(root, Options()), tasks_reading(BOXES)[0]
         found = [
-            n for n, own in FORMATS.items() if "detect" in own.tasks and own.is_present(source)
+            n for n, kind in FORMATS.items() if box_task in kind.tasks and kind.is_present(source)
         ]
         # Beside other labels, or with no detector, LabelMe's are the greenery's outlines.
-        outlined = "labelme" in found and (len(found) > 1 or not given.detector)
-        outlines = _samples(root, Options("semantic", "labelme"))[0] if outlined else {}
-        boxes: dict[str, Sample] = {}
-        if given.detector and found:
-            boxes, names = _samples(root, Options("detect", given.format or found[0]))
-            renumber(list(boxes.values()), names, cascade.stages["detector"].class_names)
+        outlined = "labelme" in found and (len(found) > 1 or not detector)
+        outlines = _samples(root, PIXEL_CLASSES, "labelme", []) if outlined else {}
+        boxes = (
+            _samples(root, BOXES, format or found[0], detector.class_names)
+            if detector and found
+            else {}
+        )
     except UserError as error:
-        print(f"Note: the labels cannot be used, so nothing is scored. {error}", file=sys.stderr)
+        warn(f"Note: the labels cannot be used, so nothing is scored. {error}")
         return {}
-    paths = [root / shot.name for shot in shots]
-    seen = set().union(
-        *(trained_on(Path(getattr(given, stage)), paths) for stage in cascade.stages)
-    )
-    truths = {}
-    for shot, path in zip(shots, paths, strict=True):
-        folders = {root.name.lower(), *shot.name.lower().split("/")[:-1]}
+    truths = []
+    for frame in frames:
+        folders = {root.name.lower(), *frame.name.lower().split("/")[:-1]}
         is_blurry = "blurry" in folders if folders & {"blurry", "clear"} else None
-        truth = Truth(shot, boxes.get(shot.name), outlines.get(shot.name), is_blurry)
-        if any(part is not None for part in truth[1:]) and path not in seen:
-            truths[shot.name] = truth
-    if seen and (boxes or outlines):
-        print(f"{len(seen)} frames trained one of the stages, and are not scored.")
-    return truths
+        truth = Truth(frame, boxes.get(frame.name), outlines.get(frame.name), is_blurry)
+        if any(part is not None for part in truth[1:]) and (root / frame.name).is_file():
+            truths.append(truth)
+    images = [ImageId.of_file(root / truth.frame.name) for truth in truths]
+    by_stage = (RunFolder.of_model(stage).trained_on(images) for stage in cascade.stages.values())
+    trained = list(map(any, zip(*by_stage, strict=True)))
+    if any(trained) and (boxes or outlines):
+        say(f"{sum(trained)} frames trained one of the stages, and are not scored.")
+    return {
+        truth.frame.name: truth
+        for truth, is_seen in zip(truths, trained, strict=True)
+        if not is_seen
+    }
 
 
-def _samples(root: Path, options: Options) -> tuple[dict[str, Sample], list[str]]:
-    """Frames with no label file have no dry plants, unless they are blurry: then nobody looked."""
-    reading = DatasetReader(root, options)
+def _samples(
+    root: Path, labels: LabelKind, format: str, class_names: list[str]
+) -> dict[str, Sample]:
+    """The frames whose labels are known, by name.
+
+    One with no label file has no dry plants, unless it is blurry: then nobody looked.
+    """
+    dataset = DatasetReader(root, Options(tasks_reading(labels)[0], format)).dataset
 
     def is_known(sample: Sample) -> bool:
         if sample.classes:
             return True
         has_file = any(sample.path.with_suffix(end).exists() for end in (".xml", ".txt"))
         is_clear = "blurry" not in sample.name.lower().split("/") and sample.split != EXCLUDED
-        return options.task == "detect" and (has_file or is_clear)
+        return labels == BOXES and (has_file or is_clear)
 
-    samples = {s.name: replace(s) for s in reading.dataset.samples if is_known(s)}
-    return samples, reading.dataset.class_names
+    known = match_classes(list(filter(is_known, dataset.samples)), dataset, class_names)
+    return {sample.name: sample for sample in known}
 
 
-def report_ablation(cascade: Cascade, truths: dict[str, Truth], out: Path) -> None:
+def report_ablation(cascade: Cascade, truths: Mapping[str, Truth], out: Path) -> list[str]:
+    """Score each choice of stages, write the table, and return its lines."""
     ablation = Ablation(cascade, with_progress(truths.values(), "Scoring", len(truths)))
-    scores, rows = ablation.stage_scores(), ablation.rows()
+    scores, rows, lines = ablation.stage_scores(), ablation.rows(), []
     if rows:
-        print(f"\nOn {rows[0]['frames']} labelled frames.", end=" ")
-        print("Among all, a rejected frame's dry plants count as missed.")
-        print_table(list(_TITLES.values()), [[row[key] for key in _TITLES] for row in rows])
+        lines = [
+            f"\nOn {rows[0]['frames']} labelled frames. Among all, a rejected frame's dry plants "
+            "count as missed.",
+            text_table(list(_TITLES.values()), [[row[key] for key in _TITLES] for row in rows]),
+        ]
     for name, value in scores.items():
-        print(f"{name.replace('_', ' ').capitalize().replace('iou', 'IoU')}: {value:.3f}")
-    if rows := [row | scores for row in rows] or [scores] * bool(scores):
+        lines.append(f"{name.replace('_', ' ').capitalize().replace('iou', 'IoU')}: {value:.3f}")
+    if rows or scores:
+        rows = [row | scores for row in rows or [{}]]
         write_csv(out / ABLATION, [list(rows[0]), *(list(row.values()) for row in rows)])
+    return lines

@@ -51,14 +51,21 @@ class Records:
         with self.path.open("ab") as file:
             os.fsync(file.fileno())
 
-    def add(self, shot: Frame, finding: Finding, attempt: int | None = None) -> None:
+    def add(self, frame: Frame, finding: Finding, attempt: int | None = None) -> None:
         dry = finding.dry
         boxes = (
             None if dry is None else json.dumps(rounded(np.column_stack([dry.boxes, dry.scores])))
         )
         numbers = finding.blur, finding.coverage, None if dry is None else len(dry), *finding.ratios
         row = (
-            *(shot.name, shot.frame, shot.seconds, shot.capture().time, attempt, finding.status),
+            *(
+                frame.name,
+                frame.number,
+                frame.seconds,
+                frame.capture().time,
+                attempt,
+                finding.status,
+            ),
             *(number and round(number, 4) for number in numbers),
         )
         self._append((*row, boxes, finding.error))

@@ -10,13 +10,15 @@ from PIL import Image
 
 from lightning_plants.core.errors import comma_list, require, unknown_name
 from lightning_plants.core.images import ImageSource, Size, UnreadableImage
+from lightning_plants.core.labels import BOXES, IMAGE_CLASS, OUTLINES, PIXEL_CLASSES
 from lightning_plants.core.system.threads import map_ahead
+from lightning_plants.core.task import tasks_reading
 from lightning_plants.inference.frames import Frame
 from lightning_plants.inference.predictor import Predictor
-from lightning_plants.inference.results import Prediction
+from lightning_plants.tasks.detect.result import Prediction
 
 OK, BLURRY, BARE, UNREADABLE = "ok", "blurry", "too_little_greenery", "unreadable"
-STAGES = {"gate": ("classify",), "segmenter": ("semantic",), "detector": ("detect", "segment")}
+STAGES = {"gate": (IMAGE_CLASS,), "segmenter": (PIXEL_CLASSES,), "detector": (BOXES, OUTLINES)}
 _LEAST_SIDE = 1024  # at which frames are looked at, where they have it
 
 
@@ -47,8 +49,11 @@ class Finding:
 def deficit_ratios(
     boxes: np.ndarray, size: Size, greenery: np.ndarray | None
 ) -> tuple[float, float]:
-    """The paper's summed box area over the greenery's, which overlaps can push past 1; and the
-    share of the greenery that lies under a box. With no mask, all the frame is greenery."""
+    """Two measures of the dry share of the greenery. With no mask, all the frame is greenery.
+
+    The first is the paper's summed box area over the greenery's, which overlaps can push past 1.
+    The second is the share of the greenery that lies under a box.
+    """
     greenery = np.ones((_LEAST_SIDE,) * 2, bool) if greenery is None else greenery
     scaled, covered = boxes * np.divide(greenery.shape[::-1] * 2, size * 2), np.zeros_like(greenery)
     for x1, y1, x2, y2 in scaled.round().astype(int).tolist():
@@ -78,13 +83,14 @@ class Cascade:
         threshold: float | None = None,
         blurry: str | None = None,
     ) -> None:
-        given = zip(STAGES, (gate, segmenter, detector), strict=True)
-        self.stages = {name: model for name, model in given if model}
+        models = zip(STAGES, (gate, segmenter, detector), strict=True)
+        self.stages = {name: model for name, model in models if model}
         require(bool(self.stages), "Give at least one of --gate, --segmenter and --detector.")
         for name, stage in self.stages.items():
+            task = tasks_reading(STAGES[name][0])[0]
             require(
-                stage.model.task in STAGES[name],
-                f"The {name} must be a model that is trained to {STAGES[name][0]}, and this one is "
+                stage.model.task.labels in STAGES[name],
+                f"The {name} must be a model that is trained to {task}, and this one is "
                 f"trained to {stage.model.task}. Are two of the models swapped?",
             )
         self.least_greenery, self.threshold = least_greenery, threshold
@@ -101,20 +107,20 @@ class Cascade:
 
     def _needed(self, size: Size) -> Size:
         models = [stage.model.preprocessing for stage in self.stages.values()]
-        if any(own.tile for own in models):  # whose side is in the frame's own pixels
+        if any(model.tile for model in models):  # whose side is in the frame's own pixels
             return size
         shown = [side * _LEAST_SIDE // max(size) for side in size]
-        width, height = np.max([shown, *(own.needed(size) for own in models)], 0).tolist()
+        width, height = np.max([shown, *(model.needed(size) for model in models)], 0).tolist()
         return width, height
 
-    def load(self, shot: Frame) -> tuple[Image.Image, Size] | Finding:
+    def load(self, frame: Frame) -> tuple[Image.Image, Size] | Finding:
         try:
-            return shot.load(self._needed)
+            return frame.load(self._needed)
         except UnreadableImage as error:
             return Finding(UNREADABLE, error=str(error))
 
     def _run(self, stage: str, picture: Image.Image, threshold: float | None = None) -> Any:
-        ((_, result),) = self.stages[stage].pipeline(threshold)([Frame("", picture)], threads=1)
+        (result,) = self.stages[stage].pipeline(threshold)([Frame("", picture)], threads=1)
         return result
 
     def blur(self, picture: Image.Image) -> float:
@@ -140,7 +146,7 @@ class Cascade:
             return BLURRY
         return BARE if greenery is not None and greenery.mean() < self.least_greenery else OK
 
-    def judge(self, loaded: tuple[Image.Image, Size] | Finding) -> Finding:
+    def assess(self, loaded: tuple[Image.Image, Size] | Finding) -> Finding:
         if isinstance(loaded, Finding):
             return loaded
         picture, size = loaded
@@ -152,8 +158,8 @@ class Cascade:
         return Finding(self.status(blur, greenery), picture, blur, greenery, dry)
 
     def __call__(self, frame: ImageSource | Frame) -> Finding:
-        return self.judge(self.load(frame if isinstance(frame, Frame) else Frame("", frame)))
+        return self.assess(self.load(frame if isinstance(frame, Frame) else Frame("", frame)))
 
-    def stream(self, shots: Iterable[Frame]) -> Iterator[tuple[Frame, Finding]]:
-        for shot, loaded in map_ahead(lambda shot: (shot, self.load(shot)), shots, threads=1):
-            yield shot, self.judge(loaded)
+    def stream(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Finding]]:
+        for frame, loaded in map_ahead(lambda frame: (frame, self.load(frame)), frames, threads=1):
+            yield frame, self.assess(loaded)

@@ -1,54 +1,49 @@
 """Picks the command, and turns a user's error into one message. It imports nothing heavy."""
 
-import argparse
 import gc
 import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any, NoReturn
 
 from lightning_plants import __version__
-from lightning_plants.core.errors import UserError, did_you_mean, unknown_name
+from lightning_plants.cli.options import Parser
+from lightning_plants.core import errors
+from lightning_plants.core.messages import spelling
 
-# name: (module, function, what it does)
+# name: (the module with the function of that name, what it does)
 COMMANDS = {
-    "fit": ("fit", "main", "Train a model: lightning fit -c detect --data.root DIR"),
-    "validate": ("score", "validate", "Score a trained model on the validation split"),
-    "test": ("score", "test", "Score a trained model on the test split"),
-    "predict": ("predict", "main", "Run a model on photos, videos or a camera"),
-    "export": ("export", "main", "Write a model as an ONNX file, in float32 or int8"),
-    "deficit": ("deficit", "main", "Find the dry share of a green wall, in frames or by camera"),
-    "crossval": ("crossval", "main", "Cross-validate a config: a fresh model for each fold"),
-    "sweep": ("sweep", "main", "Train a grid of settings and seeds on one split, and compare them"),
-    "compare": ("compare", "main", "Compare runs, with paired differences and their intervals"),
-    "explain": ("explain", "main", "Show what a model sees: activation maps, attention, features"),
-    "app": ("app", "main", "Recognise and label photos in the browser"),
-    "audit": ("audit", "main", "Check a folder: its format, counts, faults, groups and leaks"),
-    "profile": ("profile", "main", "Measure a model's parameters, MACs, latency and memory"),
-    "list": ("listing", "main", "List the backbones, necks, heads and configs"),
+    "fit": ("training", "Train a model: lightning fit -c detect --data.root DIR"),
+    "validate": ("models", "Score a trained model on the validation split"),
+    "test": ("models", "Score a trained model on the test split"),
+    "predict": ("models", "Run a model on photos, videos or a camera"),
+    "export": ("models", "Write a model as an ONNX file, in float32 or int8"),
+    "deficit": ("deficit", "Find the dry share of a green wall, in frames or by camera"),
+    "crossval": ("training", "Cross-validate a config: a fresh model for each fold"),
+    "sweep": ("training", "Train a grid of settings and seeds on one split, and compare them"),
+    "compare": ("models", "Compare runs, with paired differences and their intervals"),
+    "explain": ("models", "Show what a model sees: activation maps, attention, features"),
+    "app": ("folders", "Recognise and label photos in the browser"),
+    "audit": ("folders", "Check a folder: its format, counts, faults, groups and leaks"),
+    "profile": ("training", "Measure a model's parameters, MACs, latency and memory"),
+    "list": ("folders", "List the backbones, necks, heads, tasks and configs"),
 }
+_USAGE = """usage: lightning COMMAND [--help] [--debug] ...
 
-
-class Parser(argparse.ArgumentParser):
-    """A command's arguments, whose mistakes are `UserError`s."""
-
-    def __init__(self, command: str, **options: Any) -> None:
-        options.setdefault("description", COMMANDS[command][2])
-        super().__init__(f"lightning {command}", allow_abbrev=False, **options)
-
-    def error(self, message: str) -> NoReturn:
-        unknown = message.partition("unrecognized arguments: ")[2].replace("=", " ").split()
-        hint = did_you_mean(unknown[0], self._option_string_actions) if unknown else ""
-        raise UserError(f"{message}.{hint} See `{self.prog} --help`.")
+Train plant-image models. --debug shows an error's traceback.
+"""
 
 
 def main(args: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit code."""
-    command, *rest = (sys.argv[1:] if args is None else args) or ["--help"]
+    words = list(sys.argv[1:] if args is None else args)
+    if "--debug" in words:
+        words.remove("--debug")
+        os.environ[errors.DEBUG] = "1"  # which the processes of ranks and folds inherit
+    command, *rest = words or ["--help"]
     if command in ("-h", "--help"):
-        print("usage: lightning COMMAND [--help] ...\n\nTrain plant-image models.\n")
-        print("\n".join(f"  {name:10}{about}" for name, (_, _, about) in COMMANDS.items()))
+        print(_USAGE, *(f"  {name:10}{about}" for name, (_, about) in COMMANDS.items()), sep="\n")
         return 0
     if command == "--version":
         print(f"lightning_plants {__version__}")
@@ -59,13 +54,14 @@ def main(args: Sequence[str] | None = None) -> int:
     # and again. Training turns it back on.
     gc.disable()
     try:
-        if command not in COMMANDS:
-            raise unknown_name("command", command, COMMANDS)
-        module, function, _ = COMMANDS[command]
-        return getattr(import_module(f"{__package__}.{module}"), function)(rest) or 0
+        with spelling("flags"):
+            return _run(command, rest)
     except BrokenPipeError:
         return 1
-    except (UserError, OSError) as error:
+    except (errors.UserError, OSError) as error:
+        if errors.raised_in_user_code(error):
+            raise
+        errors.print_traceback_if_debugging(error)
         print(f"Error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
@@ -73,3 +69,11 @@ def main(args: Sequence[str] | None = None) -> int:
         return 130
     finally:
         gc.enable()
+
+
+def _run(command: str, args: list[str]) -> int:
+    if command not in COMMANDS:
+        raise errors.unknown_name("command", command, COMMANDS)
+    module, about = COMMANDS[command]
+    function = getattr(import_module(f"{__package__}.{module}"), f"{command}_command")
+    return function(Parser(command, about), args)

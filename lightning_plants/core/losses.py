@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lightning_plants.core.system.distributed import own_rank, summed
+from lightning_plants.core.system.distributed import current_rank, summed
 
 
 class Ratio(NamedTuple):
@@ -29,7 +29,7 @@ def divided(terms: LossTerms, across_ranks: bool = False) -> dict[str, Tensor]:
     if ratios:
         counts = torch.stack([ratio.count.detach().float() for ratio in ratios.values()])
         counts = (
-            summed(counts).clamp(min=1) / own_rank().of if across_ranks else counts.clamp(min=1)
+            summed(counts).clamp(min=1) / current_rank().of if across_ranks else counts.clamp(min=1)
         )
         plain |= {name: ratios[name].total / n for name, n in zip(ratios, counts, strict=True)}
     return {name: plain[name] for name in terms}

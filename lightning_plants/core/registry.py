@@ -1,4 +1,4 @@
-"""Names to factories, for backbones, necks, heads and data sets."""
+"""Names to factories, for backbones, necks, heads, tasks, augmentations and data sets."""
 
 import inspect
 import sys
@@ -9,7 +9,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, TypeVar
 
-from lightning_plants.core.errors import UserError, unknown_name
+from lightning_plants.core.errors import USER_MODULES, UserError, raised_in_user_code, unknown_name
 
 Factory = Callable[..., Any]
 F = TypeVar("F", bound=Factory)
@@ -25,7 +25,7 @@ class Registry:
 
     Args:
         kind: What is registered, as messages call it.
-        builtins: The package whose import registers the shipped factories.
+        builtins: The module whose import registers the shipped factories.
     """
 
     def __init__(self, kind: str, builtins: str) -> None:
@@ -50,14 +50,24 @@ class Registry:
 
         return add
 
+    def registered(self) -> Mapping[str, Factory]:
+        """The factories so far, in the order of their registration."""
+        import_module(self._builtins)
+        return self._factories
+
     def names(self) -> list[str]:
         """Every registered or installed name; families are left out."""
-        import_module(self._builtins)
         installed = entry_points(group=self.group).names
-        return sorted(name for name in {*self._factories, *installed} if not name.endswith("/"))
+        return sorted(name for name in {*self.registered(), *installed} if not name.endswith("/"))
 
     def find(self, name: str) -> Factory:
         """The factory that `name` stands for."""
+        factory = self._find(name)
+        if (module := getattr(factory, "__module__", "")) and not is_shipped(factory):
+            USER_MODULES.add(module)
+        return factory
+
+    def _find(self, name: str) -> Factory:
         import_module(self._builtins)
         family, slash, member = name.partition("/")
         if is_import_path(name):
@@ -93,6 +103,8 @@ class Registry:
         try:
             return factory(**{**wanted, **options})
         except (TypeError, ValueError) as error:
+            if raised_in_user_code(error):
+                raise
             raise UserError(
                 f"The {self.kind} '{name}' cannot be built with the options {dict(options)}: "
                 f"{error}. Check --model.{self.kind}_options against its arguments."
@@ -100,16 +112,27 @@ class Registry:
 
     def _import(self, path: str) -> Factory:
         module, _, attribute = path.partition(":")
+        module = module.removesuffix(".py")
         # A console script does not look in the working folder, where users keep such a file.
         if str(Path.cwd()) not in sys.path:
             sys.path.append(str(Path.cwd()))
+        if not module.startswith("lightning_plants."):
+            USER_MODULES.add(module)
         try:
-            return getattr(import_module(module.removesuffix(".py")), attribute)
+            return getattr(import_module(module), attribute)
         except (ImportError, AttributeError, ValueError, TypeError) as error:
+            if raised_in_user_code(error):
+                raise
             raise UserError(
                 f"Cannot import the {self.kind} '{path}': {error}. Write it as module:factory, "
                 "with the module in the working folder or on PYTHONPATH."
             ) from error
+
+
+def is_shipped(factory: Factory) -> bool:
+    """Whether a factory is this package's own."""
+    defined = factory.func if isinstance(factory, partial) else factory
+    return getattr(defined, "__module__", "").startswith("lightning_plants.")
 
 
 def _origin(factory: Factory) -> str:
@@ -122,8 +145,14 @@ HEADS = Registry("head", "lightning_plants.heads")
 DECODERS = Registry("decoder", "lightning_plants.heads")  # of masked autoencoders
 REGISTRIES = {registry.kind: registry for registry in (BACKBONES, NECKS, HEADS)}
 DATASETS = Registry("dataset", "lightning_plants.datamodules.named_sets")
+TASKS = Registry("task", "lightning_plants.tasks")
+AUGMENTATIONS = Registry("augmentation", __name__)  # users' own; the shipped ones run fused
+OPTIMIZERS = Registry("optimizer", __name__)  # likewise, as module:factory
+SCHEDULES = Registry("schedule", __name__)
 
 register_dataset = DATASETS.register
 register_backbone = BACKBONES.register
 register_neck = NECKS.register
 register_head = HEADS.register
+register_task = TASKS.register
+register_augmentation = AUGMENTATIONS.register

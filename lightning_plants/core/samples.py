@@ -11,15 +11,15 @@ import numpy as np
 
 from lightning_plants.core.errors import comma_list
 from lightning_plants.core.images import Size, UnreadableImage
+from lightning_plants.core.messages import spelled
 from lightning_plants.core.tiles import Tile
 
 T = TypeVar("T")
 
 SPLITS = ("train", "val", "test")
 EXCLUDED = "excluded"
-TASKS = ("detect", "classify", "segment", "semantic")
-PRETRAIN = "pretrain"  # the task that needs no labels
 IGNORE = 255  # in a semantic mask: pixels that count for no class
+MIN_VISIBLE = 0.3  # of a box's area; a crop, tile or window that shows less drops its object
 
 # An object's pixels: its (P, 2) outlines, or a COCO run-length mask. Empty if it has only a box.
 Shape = list[np.ndarray] | dict[str, Any]
@@ -58,6 +58,8 @@ class Sample:
     related_to_train: bool = False  # held out, but of a group that is trained on
     tile: Tile | None = None  # if it is one; its shapes and region stay in the photo's pixels
     photo: "Sample | None" = None  # that the tile is of
+    value: float | None = None  # the number that was measured for the whole image
+    digest: str | None = None  # of the file's content, once the image has been checked
 
     @property
     def path(self) -> Path:
@@ -67,6 +69,11 @@ class Sample:
     def classes(self) -> set[int]:
         """The labels that occur in the image."""
         return set(self.labels.tolist()) if self.label is None else {self.label}
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether it has an object, a class or a number."""
+        return bool(len(self.labels)) or self.label is not None or self.value is not None
 
     def source(self) -> Path | bytes:
         """What the image loader takes."""
@@ -99,10 +106,11 @@ def mark_related(samples: Sequence[Sample]) -> None:
 
 def describe_notes(notes: dict[str, list[str]], most: int | None = None) -> list[str]:
     """A line for each kind of note, with `most` of its places."""
-    return [
-        f"{what}{f' ({len(places)})' * (len(places) > 1)}: {comma_list(places, most)}"
-        for what, places in notes.items()
-    ]
+    lines = []
+    for what, places in notes.items():
+        count = f" ({len(places)})" if len(places) > 1 else ""
+        lines.append(spelled(f"{what}{count}: {comma_list(places, most)}"))
+    return lines
 
 
 @dataclass
@@ -111,7 +119,7 @@ class Dataset:
 
     root: Path
     format: str
-    task: str | None  # None for a folder with no labels
+    task: str | None  # its name; None for a folder with no labels
     class_names: list[str]
     samples: list[Sample]
     notes: dict[str, list[str]] = field(default_factory=dict)  # what was noticed, and where

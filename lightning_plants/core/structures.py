@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from lightning_plants.core.samples import Sample
+
 
 class FeatureSpec(NamedTuple):
     """One feature map: its channels, and how many image pixels one cell spans."""
@@ -51,6 +53,11 @@ class Targets(NamedTuple):
     instances: Tensor | None = None  # (B, H, W) int64: 0, or the slot + 1 of the pixel's object
     semantic: Tensor | None = None  # (B, H, W) uint8: the pixel's label, or IGNORE
     classes: Tensor | None = None  # (B, K) float32: the whole image's class, as shares of 1
+    values: Tensor | None = None  # (B, V) float32: numbers of the whole image
+
+
+OBJECT_FIELDS = ("boxes", "labels", "valid")  # those of `Targets` that have a slot for each object
+IMAGE_FIELDS = ("classes", "values")  # those that have a row for each image
 
 
 class Batch(NamedTuple):
@@ -59,6 +66,10 @@ class Batch(NamedTuple):
     images: Tensor  # (B, 3, H, W): 0 to 255 until preprocessing normalises them
     targets: Targets
     sizes: Tensor  # (B, 2) float32: width and height of the photo on its padded canvas
+    samples: Sequence[Sample] = ()  # that the images show, unless they are augmented
+    indices: Sequence[
+        int
+    ] = ()  # of those samples in their split, by which ranks' results are sorted
 
 
 @dataclass(frozen=True)
@@ -76,7 +87,7 @@ class Detections:
     @classmethod
     def concatenated(cls, parts: "Sequence[Detections]") -> "Detections":
         fields = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(*(torch.cat(own) for own in fields if own[0] is not None))
+        return cls(*(torch.cat(field) for field in fields if field[0] is not None))
 
     def __getitem__(self, keep: Tensor | slice) -> "Detections":
         return self._mapped(lambda field: field[keep])
@@ -89,15 +100,17 @@ class Detections:
         return Detections(change(self.boxes), change(self.scores), change(self.labels), masks)
 
 
-# What a head finds in a whole batch, and what an exported graph gives. Either `chances`, (B, K) or
-# (B, K, H, W); or the fields of `Detections` with `images`, the rising (N,) image of each object.
+# What a head finds in a whole batch, and what an exported graph gives. Either one tensor with a row
+# for each image, such as the (B, K) or (B, K, H, W) probabilities `chances`; or the fields of
+# `Detections` with `images`, the rising (N,) image of each object.
 Outputs = dict[str, Tensor]
 
 
 def by_image(outputs: Outputs, count: int) -> list[Any]:
-    """The `Detections` or the probs of each of `count` images."""
-    if "chances" in outputs:
-        return list(outputs["chances"])
+    """Split a batch's outputs into the `Detections` or the tensor of each of `count` images."""
+    if "images" not in outputs:
+        (rows,) = outputs.values()
+        return list(rows)
     sizes = outputs["images"].bincount(minlength=count).tolist()
     fields = (
         outputs[k].split(sizes) for k in ("boxes", "scores", "labels", "masks") if k in outputs

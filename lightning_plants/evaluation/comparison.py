@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from lightning_plants.core.messages import spelled
+from lightning_plants.core.task import Task
 from lightning_plants.evaluation.intervals import MIN_GROUPS, Difference, differences, intervals
-from lightning_plants.evaluation.scores import ERRORS, titles_of
-from lightning_plants.evaluation.stats import PerImageStats
+from lightning_plants.evaluation.stats import PerImageStats, shared_keys
 
 
 @dataclass
@@ -16,7 +17,7 @@ class Arm:
 
     title: str
     metrics: Sequence[Mapping[str, Any]]  # of metrics.json
-    evidence: Mapping[str, Sequence[PerImageStats]]  # by split, where it is known
+    stats: Mapping[str, Sequence[PerImageStats]]  # by split, where it is known
     histories: Sequence[Sequence[Mapping[str, float]]]
     speed: Mapping[str, Any] = field(default_factory=dict)
 
@@ -24,28 +25,28 @@ class Arm:
 class Comparison:
     """Each arm against the first. They are ranked only if all were scored on the same images."""
 
-    def __init__(self, arms: Sequence[Arm], split: str, main: str) -> None:
-        self.split, self.main, self.first = split, main, arms[0]
-        each = [own[split] for arm in arms for own in arm.metrics]
-        self.titles = titles_of([name for name in each[0] if all(name in own for own in each)])
-        known = {arm.title: arm.evidence[split] for arm in arms if split in arm.evidence}
-        images = {frozenset(run.keys) for runs in known.values() for run in runs}
+    def __init__(self, arms: Sequence[Arm], split: str, task: Task) -> None:
+        self.split, self.task, self.main, self.first = split, task, task.monitor, arms[0]
+        each = [run[split] for arm in arms for run in arm.metrics]
+        self.titles = task.titles([name for name in each[0] if all(name in run for run in each)])
+        known = {arm.title: arm.stats[split] for arm in arms if split in arm.stats}
+        images = set(map(frozenset, shared_keys([run for runs in known.values() for run in runs])))
         self.is_ranked = len(known) == len(arms) and len(images) == 1
-        self.intervals = {title: intervals(runs) for title, runs in known.items()}
+        self.intervals = {title: intervals(runs, task.scores) for title, runs in known.items()}
         self.gaps: dict[str, dict[str, Difference]] = {
             title: differences(runs, known[self.first.title])
             for title, runs in known.items()
             if title != self.first.title and self.first.title in known
         }
-        self._sign = -1 if main in ERRORS else 1
-        by_score = sorted(arms, key=lambda arm: -self._sign * self.mean(arm, main))
+        self._sign = task.scores[self.main].sign
+        by_score = sorted(arms, key=lambda arm: -self._sign * self.mean(arm, self.main))
         self.arms = by_score if self.is_ranked else list(arms)
 
     def mean(self, arm: Arm, name: str) -> float:
-        return statistics.fmean(own[self.split][name] for own in arm.metrics)
+        return statistics.fmean(run[self.split][name] for run in arm.metrics)
 
     def deviation(self, arm: Arm, name: str) -> float | None:
-        values = [own[self.split][name] for own in arm.metrics]
+        values = [run[self.split][name] for run in arm.metrics]
         return statistics.stdev(values) if len(values) > 1 else None
 
     def gap(self, arm: Arm) -> Difference | None:
@@ -56,17 +57,14 @@ class Comparison:
             return "no shared images"
         if gap.interval is None:
             return "too few groups to tell"
-        return (
-            ("better" if gap.value * self._sign > 0 else "worse")
-            if gap.is_clear
-            else "within noise"
-        )
+        if not gap.is_clear:
+            return "within noise"
+        return "better" if gap.value * self._sign > 0 else "worse"
 
     def verdicts(self) -> list[str]:
-        """In plain sentences."""
-        lines = ["These runs were not scored on the same images, so they are not ranked."] * (
-            not self.is_ranked
-        )
+        """Each arm's verdict, in a plain sentence."""
+        unranked = "These runs were not scored on the same images, so they are not ranked."
+        lines = [] if self.is_ranked else [unranked]
         for arm in (arm for arm in self.arms if arm is not self.first):
             pair, gap = f"{arm.title} against {self.first.title}", self.gap(arm)
             if gap is None:
@@ -74,18 +72,18 @@ class Comparison:
                     f"{pair}: no images with the same labels are shared, so they cannot be paired."
                 )
                 continue
-            said = (
+            finding = (
                 f"{pair}: {self.titles[self.main]} {gap.value:+.3f} on {gap.images} shared images"
             )
             if gap.interval is None:
                 few = f"Telling that from noise takes {MIN_GROUPS} groups, not {gap.groups}"
-                lines.append(f"{said}. {few}; `lightning crossval` scores every group.")
+                lines.append(f"{finding}. {few}; `lightning crossval` scores every group.")
             else:
                 low, high = gap.interval
                 lines.append(
-                    f"{said} (95% interval {low:+.3f} to {high:+.3f}): {self.verdict(gap)}."
+                    f"{finding} (95% interval {low:+.3f} to {high:+.3f}): {self.verdict(gap)}."
                 )
-        return lines
+        return list(map(spelled, lines))
 
     def as_json(self) -> dict[str, Any]:
         def entry(arm: Arm) -> dict[str, Any]:

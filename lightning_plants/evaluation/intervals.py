@@ -12,8 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from lightning_plants.evaluation.scores import ERRORS, mean_of_known
-from lightning_plants.evaluation.stats import PerImageStats
+from lightning_plants.core.errors import plural
+from lightning_plants.core.messages import spelled
+from lightning_plants.core.task import LOSS, Score
+from lightning_plants.evaluation.scores import mean_of_known
+from lightning_plants.evaluation.stats import PerImageStats, shared_keys
 
 MIN_GROUPS = 8
 _MOST_BLOCKS = 100  # more groups are left out several at a time
@@ -22,29 +25,28 @@ Interval = tuple[float, float]
 
 
 def why_none(groups: int) -> str:
-    count = f"{groups} independent group{'s' * (groups != 1)}"
-    return (
+    """The sentences that say why so few groups get no interval."""
+    count = plural(groups, "independent group")
+    return spelled(
         f"No intervals: the images make up {count}, and a sound interval needs {MIN_GROUPS}. "
         "`lightning crossval` scores every group, and gives one."
     )
 
 
 def _replicates(
-    runs: Sequence[PerImageStats], group_of: Mapping[str, str]
+    runs: Sequence[PerImageStats], keys: list[list[str]], group_of: Mapping[str, str]
 ) -> dict[str, np.ndarray]:
     """(runs, 1 + blocks) values of each score that all have, on the images in `group_of`."""
     groups = sorted(set(group_of.values()))
     blocks = min(len(groups), _MOST_BLOCKS)
     order = np.random.default_rng(0).permutation(len(groups)) % blocks
-    block = dict(zip(groups, order.tolist(), strict=True))
+    block: dict[str | None, int] = dict(zip(groups, order.tolist(), strict=True))
     each = [
-        run.replicates(
-            np.array([block[group_of[k]] if k in group_of else -1 for k in run.keys]), blocks
-        )
-        for run in runs
+        run.replicates(np.array([block.get(group_of.get(k), -1) for k in run_keys]), blocks)
+        for run, run_keys in zip(runs, keys, strict=True)
     ]
-    names = [name for name in each[0] if all(name in own for own in each)]
-    return {name: np.stack([own[name] for own in each]) for name in names}
+    names = [name for name in each[0] if all(name in scores for scores in each)]
+    return {name: np.stack([scores[name] for scores in each]) for name in names}
 
 
 def _jackknife(values: np.ndarray) -> tuple[float, int]:
@@ -60,10 +62,13 @@ def _wilson(share: float, trials: float, t: float) -> Interval:
     return max(0.0, min(low, share)), min(1.0, max(high, share))
 
 
-def _interval(name: str, values: np.ndarray, groups: int) -> Interval:
+def _interval(kind: str, values: np.ndarray, groups: int) -> Interval:
+    if kind == "fit":
+        low, high = _interval("error", 1 - values, groups)
+        return 1 - high, 1 - low
     score, (variance, freedom) = float(values[0]), _jackknife(values)
     t = float(stdtrit(freedom, 0.975))
-    if name in ERRORS and score > 0:
+    if kind == "error" and score > 0:
         factor = math.exp(t * math.sqrt(variance) / score)
         return score / factor, score * factor
     # A score with no spread, such as a perfect one, is as sure as its groups are many.
@@ -72,18 +77,25 @@ def _interval(name: str, values: np.ndarray, groups: int) -> Interval:
 
 
 def intervals(
-    runs: Sequence[PerImageStats], only: Sequence[bool] | None = None
+    runs: Sequence[PerImageStats], scores: Mapping[str, Score], only: Sequence[bool] | None = None
 ) -> dict[str, Interval]:
-    """Of one run's scores, or of the mean over seeds or folds. Empty on too few groups.
+    """The intervals of one run's scores, or of the mean over seeds or folds; none on few groups.
 
     `only` picks among a single run's images.
     """
-    pairs = [pair for run in runs for pair in zip(run.keys, run.groups, strict=True)]
+    keys = shared_keys(runs)
+    pairs = [
+        pair for run, k in zip(runs, keys, strict=True) for pair in zip(k, run.groups, strict=True)
+    ]
     group_of = dict(pair for place, pair in enumerate(pairs) if only is None or only[place])
     if (groups := len(set(group_of.values()))) < MIN_GROUPS:
         return {}
-    means = {name: mean_of_known(own, 0) for name, own in _replicates(runs, group_of).items()}
-    return {k: _interval(k, own, groups) for k, own in means.items() if np.isfinite(own[0])}
+    means = {name: mean_of_known(x, 0) for name, x in _replicates(runs, keys, group_of).items()}
+    return {
+        name: _interval(scores.get(name, LOSS).kind, values, groups)
+        for name, values in means.items()
+        if np.isfinite(values[0])
+    }
 
 
 class Difference(NamedTuple):
@@ -100,26 +112,26 @@ class Difference(NamedTuple):
 
 
 def differences(
-    ours: Sequence[PerImageStats], theirs: Sequence[PerImageStats]
+    candidate: Sequence[PerImageStats], baseline: Sequence[PerImageStats]
 ) -> dict[str, Difference]:
-    """Paired, by score. A side with several seeds adds their spread to the images' noise."""
-    runs = [*ours, *theirs]
-    shared = set.intersection(*(set(run.keys) for run in runs))
+    """The paired difference in each score. Several seeds add their spread to the images' noise."""
+    runs = [*candidate, *baseline]
+    keys = shared_keys(runs)
+    shared = set.intersection(*map(set, keys))
     groupings = [
-        {key: group for key, group in zip(run.keys, run.groups, strict=True) if key in shared}
-        for run in runs
+        {key: group for key, group in zip(run_keys, run.groups, strict=True) if key in shared}
+        for run, run_keys in zip(runs, keys, strict=True)
     ]
-    group_of = min(groupings, key=lambda own: len(set(own.values())))
+    group_of = min(groupings, key=lambda grouping: len(set(grouping.values())))
     groups, found = len(set(group_of.values())), {}
-    for name, values in _replicates(runs, group_of).items() if shared else ():
-        sides = values[: len(ours)], values[len(ours) :]
+    for name, values in _replicates(runs, keys, group_of).items() if shared else ():
+        sides = values[: len(candidate)], values[len(candidate) :]
         gap = sides[0].mean(0) - sides[1].mean(0)
         parts = [_jackknife(gap)]
         parts += [(s[:, 0].var(ddof=1) / len(s), len(s) - 1) for s in sides if len(s) > 1]
         variance = sum(part for part, _ in parts)
-        freedom = (
-            variance**2 / sum(part**2 / own for part, own in parts) if variance else 1
-        )  # Welch
+        # Welch's degrees of freedom
+        freedom = variance**2 / sum(part**2 / dof for part, dof in parts) if variance else 1
         reach, value = float(stdtrit(freedom, 0.975)) * math.sqrt(variance), float(gap[0])
         interval = (value - reach, value + reach) if groups >= MIN_GROUPS else None
         if math.isfinite(value):

@@ -61,8 +61,8 @@ class Matches(NamedTuple):
         holders = np.repeat(range(len(samples)), [len(s.labels) for s in samples])
         return np.concatenate(
             [
-                tallies(holders, np.concatenate([s.labels for s in samples]), true=1),
-                tallies(self.images[kept], self.labels[kept], right=self.hits[kept] & 1, said=1),
+                tallies(holders, np.concatenate([s.labels for s in samples]), num_gt=1),
+                tallies(self.images[kept], self.labels[kept], tp=self.hits[kept] & 1, num_pred=1),
             ]
         )
 

@@ -1,64 +1,41 @@
-"""The scores' names, and those that follow from each class's right, true and predicted counts."""
+"""A split's scores, and those that follow from counts by class or from pairs of numbers."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-TITLES = {
-    "map": "AP",
-    "map50": "AP50",
-    "map75": "AP75",
-    "mask_map": "mask AP",
-    "mask_map50": "mask AP50",
-    "mask_map75": "mask AP75",
-    "miou": "mIoU",
-    "dice": "Dice",
-    "acc1": "top-1",
-    "acc3": "top-3",
-    "acc5": "top-5",
-    "precision": "precision",
-    "recall": "recall",
-    "f1": "F1",
-    "count_mae": "count MAE",
-}
-ERRORS = ("loss", "count_mae")  # of which less is better; the other scores run from 0 to 1
 OF_FINDS, OF_PIXELS = ("precision", "recall", "f1"), ("miou", "dice")
-
-
-def titles_of(metrics: Collection[str]) -> dict[str, str]:
-    """The scores among `metrics`, with their titles; the loss if there is no other."""
-    return {name: title for name, title in TITLES.items() if name in metrics} or {"loss": "loss"}
 
 
 @dataclass(frozen=True)
 class Scores:
-    """A class with no true example has no scores, and is left out of the means."""
+    """Scores by name. A class with no true example has none, and is left out of the means."""
 
     overall: dict[str, float]
     per_class: dict[str, dict[str, float]] = field(default_factory=dict)
-    best_threshold: float | None = None  # for objects: the score from which they count
 
     def __or__(self, other: "Scores") -> "Scores":
         per_class = {
-            name: own | other.per_class.get(name, {}) for name, own in self.per_class.items()
+            name: scores | other.per_class.get(name, {}) for name, scores in self.per_class.items()
         }
-        return Scores(self.overall | other.overall, per_class, self.best_threshold)
+        return Scores(self.overall | other.overall, per_class)
 
 
 def class_ratios(counts: np.ndarray, name: str) -> np.ndarray:
-    """(..., K) from (3, ..., K) right, true and predicted counts; NaN for a class that has none.
+    """(..., K) ratios from (3, ..., K) true positives, true counts and predicted counts.
 
-    A pixel class counts where it is only predicted, too.
+    A class with no true example gets NaN. A pixel class counts where it is only predicted, too.
     """
-    right, true, said = counts
-    whole = {"precision": said, "recall": true, "miou": true + said - right}
-    share = right / np.maximum(whole.get(name, (true + said) / 2), 0.5)
-    return np.where(true + said if name in OF_PIXELS else true, share, np.nan)
+    tp, num_gt, num_pred = counts
+    totals = {"precision": num_pred, "recall": num_gt, "miou": num_gt + num_pred - tp}
+    share = tp / np.maximum(totals.get(name, (num_gt + num_pred) / 2), 0.5)
+    return np.where(num_gt + num_pred if name in OF_PIXELS else num_gt, share, np.nan)
 
 
 def mean_of_known(values: np.ndarray, axis: int = -1) -> np.ndarray:
-    """NaN where all are, without NumPy's warning."""
+    """The mean of the values that are not NaN; NaN where all are, without NumPy's warning."""
     with np.errstate(invalid="ignore"):
         return np.nansum(values, axis) / np.isfinite(values).sum(axis)
 
@@ -68,15 +45,34 @@ def score_counts(counts: np.ndarray, names: Sequence[str], class_names: Sequence
     ratios = {name: class_ratios(counts, name) for name in names}
     present = np.flatnonzero(np.isfinite(ratios[names[0]])).tolist()
     return Scores(
-        {name: float(np.nan_to_num(mean_of_known(own))) for name, own in ratios.items()},
-        {class_names[k]: {name: float(own[k]) for name, own in ratios.items()} for k in present},
+        {name: float(np.nan_to_num(mean_of_known(by_class))) for name, by_class in ratios.items()},
+        {
+            class_names[k]: {name: float(by_class[k]) for name, by_class in ratios.items()}
+            for k in present
+        },
     )
 
 
-def tallies(images: np.ndarray, labels: np.ndarray, **counts: np.ndarray | int) -> np.ndarray:
-    """(M, 5) rows of image, class, and its `right`, `true` and `said` counts. Rows add up."""
-    columns = (counts.get(kind, 0) for kind in ("right", "true", "said"))
-    return np.column_stack(np.broadcast_arrays(images, labels, *columns)).astype(np.int64)
+def error_moments(pairs: np.ndarray) -> np.ndarray:
+    """(4, N) from (N, 2) true and predicted numbers: what `agreement_scores` takes the means of."""
+    errors, centred = pairs[:, 1] - pairs[:, 0], pairs[:, 0] - pairs[:, 0].mean()
+    return np.stack([abs(errors), errors**2, centred, centred**2])
+
+
+def agreement_scores(means: np.ndarray) -> dict[str, np.ndarray]:
+    """MAE, RMSE and R² about the line of equality. R² is NaN where the truth does not vary."""
+    absolute, squared, centred, centred_squared = means
+    variance = centred_squared - centred**2
+    variance = np.where(variance > 1e-9 * centred_squared, variance, np.nan)
+    return {"mae": absolute, "rmse": np.sqrt(squared), "r2": 1 - squared / variance}
+
+
+def tallies(
+    images: np.ndarray, labels: Any, tp: Any = 0, num_gt: Any = 0, num_pred: Any = 0
+) -> np.ndarray:
+    """(M, 5) rows of an image, a class and their three counts. Rows add up."""
+    columns = np.broadcast_arrays(images, labels, tp, num_gt, num_pred)
+    return np.column_stack(columns).astype(np.int64)
 
 
 def summed(rows: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:

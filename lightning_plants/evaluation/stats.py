@@ -12,67 +12,91 @@ from typing import Any
 
 import numpy as np
 
+from lightning_plants.core.identity import ImageId, comparable_keys
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.system.files import atomic
 from lightning_plants.evaluation.coco import IOU_50, IOU_75, IOUS, RECALLS
-from lightning_plants.evaluation.scores import class_ratios, mean_of_known, summed
+from lightning_plants.evaluation.scores import (
+    agreement_scores,
+    class_ratios,
+    error_moments,
+    mean_of_known,
+    summed,
+)
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2  # version 1 has no digests or pairs, and `keys` of the form name|size|checksum
+_PLAIN_FIELDS = ("images", "label_checksums", "groups", "classes", "ratios")
 
 
 @dataclass(frozen=True)
 class PerImageStats:
-    keys: list[str]  # equal for the same photo with the same labels
+    """Each image's part in a split's scores. A task's metric fills the fields that it needs."""
+
+    images: list[ImageId]
+    label_checksums: list[int]
     groups: list[str]
     classes: int
-    values: dict[str, np.ndarray]  # (N,) whose mean is a score; NaN where it is unknown
+    values: dict[str, np.ndarray] = field(
+        default_factory=dict
+    )  # (N,) whose mean is a score, or NaN
     ratios: Sequence[str] = ()  # the scores that follow from the tallies
     tallies: np.ndarray = field(default_factory=lambda: np.zeros((0, 5), int))
     ranked: dict[str, np.ndarray] = field(default_factory=dict)  # matches, by their APs' prefix
+    pairs: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))  # true, predicted numbers
 
     @classmethod
-    def of(cls, samples: Sequence[Sample], names: Sequence[str], **parts: Any) -> "PerImageStats":
-        def key(sample: Sample) -> str:
+    def of(cls, samples: Sequence[Sample], names: Sequence[str], **fields: Any) -> "PerImageStats":
+        def checksum(sample: Sample) -> int:
             labels = sample.labels.tolist() if sample.label is None else [sample.label]
-            truth = ascii([names[label] for label in labels if names]).encode()
-            mark = zlib.crc32(truth + sample.boxes.round().astype(np.int32).tobytes())
-            return f"{sample.name}|{sample.stamp[0]}|{mark}"
+            truth = (
+                [names[label] for label in labels if names]
+                if sample.value is None
+                else sample.value
+            )
+            return zlib.crc32(
+                ascii(truth).encode() + sample.boxes.round().astype(np.int32).tobytes()
+            )
 
         groups = [sample.group or sample.name for sample in samples]
-        return cls(list(map(key, samples)), groups, len(names), **parts)
+        images, checksums = list(map(ImageId.of, samples)), list(map(checksum, samples))
+        return cls(images, checksums, groups, len(names), **fields)
 
     def save(self, path: Path) -> None:
-        plain = {name: getattr(self, name) for name in ("keys", "groups", "classes", "ratios")}
+        plain = {name: getattr(self, name) for name in _PLAIN_FIELDS}
         text = json.dumps(plain | {"format_version": _FORMAT_VERSION}).encode()
-        arrays: dict[str, Any] = {"about": np.frombuffer(text, np.uint8), "tallies": self.tallies}
+        arrays: dict[str, Any] = {"about": np.frombuffer(text, np.uint8)}
+        arrays |= {"tallies": self.tallies, "pairs": self.pairs}
         for kind in ("values", "ranked"):
-            arrays |= {f"{kind}.{name}": own for name, own in getattr(self, kind).items()}
+            arrays |= {f"{kind}.{name}": array for name, array in getattr(self, kind).items()}
         with atomic(path) as partial, partial.open("wb") as file:
             np.savez_compressed(file, **arrays)
 
     @classmethod
     def load(cls, path: Path) -> "PerImageStats | None":
-        """None if the file is missing, damaged or newer: the model can then be scored again."""
+        """Read a file; None if it is missing, damaged or newer, as scoring can be redone."""
         try:
             with np.load(path, allow_pickle=False) as file:
-                plain, arrays = json.loads(file["about"].tobytes()), dict(file)
-            if plain.pop("format_version") > _FORMAT_VERSION:
+                fields, arrays = json.loads(file["about"].tobytes()), dict(file)
+            if (version := fields.pop("format_version")) > _FORMAT_VERSION:
                 return None
+            if version == 1:
+                keys = [key.rsplit("|", 2) for key in fields.pop("keys")]
+                fields["images"] = [(name, int(size)) for name, size, _ in keys]
+                fields["label_checksums"] = [int(checksum) for *_, checksum in keys]
+            fields["images"] = [ImageId(*image) for image in fields["images"]]
             for kind in ("values", "ranked"):
-                own = (name for name in arrays if name.startswith(kind))
-                plain[kind] = {name.partition(".")[2]: arrays[name] for name in own}
-            return cls(**plain, tallies=arrays["tallies"])
+                names = (name for name in arrays if name.startswith(kind))
+                fields[kind] = {name.partition(".")[2]: arrays[name] for name in names}
+            return cls(**fields, **{k: arrays[k] for k in ("tallies", "pairs") if k in arrays})
         except Exception:  # zipfile, zlib, NumPy and json each have their own
             return None
 
     def replicates(self, block_of: np.ndarray, blocks: int) -> dict[str, np.ndarray]:
         """Each score's (R,) values. An image whose block is -1 never counts."""
-        scores = {}
-        for name, values in self.values.items():
-            known = (block_of >= 0) & np.isfinite(values)
-            sums, counts = (np.bincount(block_of[known], x, blocks) for x in (values[known], None))
-            with np.errstate(invalid="ignore", divide="ignore"):
-                scores[name] = _choices(sums, 0) / _choices(counts, 0)
+        scores = {name: _means(values, block_of, blocks) for name, values in self.values.items()}
+        if len(self.pairs):
+            moments = [_means(moment, block_of, blocks) for moment in error_moments(self.pairs)]
+            scores |= agreement_scores(np.stack(moments))
         counts = self._counts(block_of, blocks)
         scores |= {name: mean_of_known(class_ratios(counts, name)) for name in self.ratios}
         for prefix, ranked in self.ranked.items():
@@ -86,15 +110,31 @@ class PerImageStats:
 
     def all_point_ap50(self) -> np.ndarray:
         """(K,) as Pascal VOC has it since 2010: the whole area under the precision's envelope."""
-        block_of = np.zeros(len(self.keys), int)
-        true = self._counts(block_of, 1)[1]
-        return _average_precisions(self.ranked[""], block_of, true)[IOU_50, 1]
+        block_of = np.zeros(len(self.images), int)
+        num_gt = self._counts(block_of, 1)[1]
+        return _average_precisions(self.ranked[""], block_of, num_gt)[IOU_50, 1]
 
     def _counts(self, block_of: np.ndarray, blocks: int) -> np.ndarray:
-        """(3, R, K) right, true and predicted."""
+        """(3, R, K) true positives, true counts and predicted counts."""
         rows = self.tallies[block_of[self.tallies[:, 0]] >= 0]
         places = block_of[rows[:, 0]] * self.classes + rows[:, 1]
         return _choices(summed(rows, places, blocks * self.classes).reshape(3, blocks, -1), 1)
+
+
+def shared_keys(runs: Sequence[PerImageStats]) -> list[list[str]]:
+    """For each run, keys that are equal for the same image with the same labels in any of them."""
+    keys = comparable_keys(*(run.images for run in runs))
+    return [
+        list(map("{}|{}".format, k, run.label_checksums)) for k, run in zip(keys, runs, strict=True)
+    ]
+
+
+def _means(values: np.ndarray, block_of: np.ndarray, blocks: int) -> np.ndarray:
+    """(R,) means of the (N,) values that are known."""
+    known = (block_of >= 0) & np.isfinite(values)
+    sums, counts = (np.bincount(block_of[known], x, blocks) for x in (values[known], None))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return _choices(sums, 0) / _choices(counts, 0)
 
 
 def _choices(by_block: np.ndarray, axis: int) -> np.ndarray:
@@ -102,12 +142,12 @@ def _choices(by_block: np.ndarray, axis: int) -> np.ndarray:
     return np.concatenate([whole, whole - by_block], axis)
 
 
-def _average_precisions(ranked: np.ndarray, block_of: np.ndarray, true: np.ndarray) -> np.ndarray:
+def _average_precisions(ranked: np.ndarray, block_of: np.ndarray, num_gt: np.ndarray) -> np.ndarray:
     """(IoU, 1 + R, K) from (R, K) true counts: COCO's AP, then each choice's all-point AP."""
-    (choices, classes), ranked = true.shape, ranked[block_of[ranked[:, 0]] >= 0]
+    (choices, classes), ranked = num_gt.shape, ranked[block_of[ranked[:, 0]] >= 0]
     areas, stepped = np.zeros((IOUS, choices, classes)), np.zeros((IOUS, 1, classes))
     ends = ranked[:, 1].searchsorted(np.arange(classes + 1))
-    for label in np.flatnonzero(true[0]).tolist():
+    for label in np.flatnonzero(num_gt[0]).tolist():
         images, _, hits, ignored = ranked[ends[label] : ends[label + 1]].T
         blocks = block_of[images]
         for iou in range(IOUS):
@@ -117,16 +157,16 @@ def _average_precisions(ranked: np.ndarray, block_of: np.ndarray, true: np.ndarr
             # Precision peaks at the hits, so each false find only counts towards the next one.
             steps = is_hit.cumsum() - is_hit
             counted = (ignored >> iou & 1 == 0) & (steps < count)
-            said, right = (
+            num_pred, tp = (
                 _choices(_table(blocks[rows], steps[rows], choices - 1, count), 0)
                 for rows in (counted, is_hit > 0)
             )
-            precision = right.cumsum(1) / said.cumsum(1).clip(min=1)
+            precision = tp.cumsum(1) / num_pred.cumsum(1).clip(min=1)
             envelope = np.maximum.accumulate(precision[:, ::-1], 1)[:, ::-1]
-            areas[iou, :, label] = (envelope * right).sum(1)
-            reached = (np.arange(1, count + 1) / true[0, label]).searchsorted(RECALLS)
+            areas[iou, :, label] = (envelope * tp).sum(1)
+            reached = (np.arange(1, count + 1) / num_gt[0, label]).searchsorted(RECALLS)
             stepped[iou, 0, label] = np.append(envelope[0], 0)[reached].mean()
-    known = np.where(true > 0, true, np.nan)
+    known = np.where(num_gt > 0, num_gt, np.nan)
     return np.concatenate([stepped + 0 * known[0], areas / known], 1)
 
 

@@ -56,40 +56,33 @@ def _layout(module: nn.Module, output: Any) -> Callable[[Tensor], Tensor] | None
     return None
 
 
-def _target(model: Model, images: Tensor, label: int | None, threshold: float) -> Tensor:
-    """The evidence for a class: by default the likeliest, or whatever is found."""
-    (found,) = model.predict(images, threshold)
-    if model.task == "classify":
-        odds = found.clamp(min=1e-30).log()
-        return odds[odds.argmax() if label is None else label] - odds.mean()
-    if model.task == "semantic":
-        best, labels = found.max(0)
-        return (best * (labels > 0 if label is None else labels == label)).sum()
-    return (found.scores if label is None else found.scores[found.labels == label]).sum()
-
-
 def _activation(model: Model, images: Tensor, label: int | None, threshold: float) -> Tensor:
-    """(S, S) for one input: Grad-CAM for a class of the whole image, and LayerCAM for places."""
-    backbone, is_whole = model.encoder.backbone, model.task == "classify"
+    """(S, S) for one input: Grad-CAM under a head on pooled features, and otherwise LayerCAM."""
+    backbone, is_whole = (
+        model.encoder.backbone,
+        not model.encoder.levels and model.encoder.pyramid is None,
+    )
     with torch.enable_grad(), recording(backbone.modules() if is_whole else [backbone]) as calls:
-        target = _target(model, images.detach().requires_grad_(), label, threshold)
-    layers = [(backbone, level) for level in calls[-1][2].maps]
+        (output,) = model.predict(images.detach().requires_grad_(), threshold)
+        target = model.task.saliency_target(output, label)
     if is_whole:
         layers = [(module, output) for module, _, output in calls]
+    else:
+        layers = [(backbone, level) for level in calls[-1][2].maps]
     layers = [(x, view) for module, x in layers if (view := _layout(module, x)) and x.requires_grad]
     total = images.new_zeros(images.shape[2:])
     if not (target.requires_grad and layers):
         return total
-    slopes = torch.autograd.grad(target, [x for x, _ in layers], allow_unused=True)
+    gradients = torch.autograd.grad(target, [x for x, _ in layers], allow_unused=True)
     # A ViT's class token no longer depends on the last layers' patches.
     used = [
         (view(x.detach()), view(g))
-        for (x, view), g in zip(layers, slopes, strict=True)
+        for (x, view), g in zip(layers, gradients, strict=True)
         if g is not None
     ]
-    used = [(values, slope) for values, slope in used if slope.any()]
-    for values, slope in used[-1:] if is_whole else used:
-        weights = slope.mean((1, 2), keepdim=True) if is_whole else slope.relu()
+    used = [(values, gradient) for values, gradient in used if gradient.any()]
+    for values, gradient in used[-1:] if is_whole else used:
+        weights = gradient.mean((1, 2), keepdim=True) if is_whole else gradient.relu()
         heat = (values * weights).sum(0).relu()
         total += F.interpolate(heat[None, None], total.shape, mode="bilinear")[0, 0]
     return total

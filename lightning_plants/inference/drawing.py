@@ -1,19 +1,20 @@
-"""Results drawn on their photos."""
+"""Drawing on photos: boxes, masks, heat maps and legends."""
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from lightning_plants.core.images import Size, within
 from lightning_plants.inference.frames import Frame
-from lightning_plants.inference.results import ClassPrediction, PixelPrediction, Prediction
 
 COLOURS = ("#ffd400", "#ff5ecb", "#35d0ff", "#ff7a1a", "#ffffff", "#b18cff", "#ff4040", "#5cffb0")
+DRAWN_SIDE = 2048  # the most pixels along a drawn photo
 _CAPTIONED = 40  # more captions would hide the objects
 _SMALLEST = 512  # a picture's long side, for letters to be legible on it
+
+Legend = list[tuple[str, str]]  # lines of text, each with its colour
 
 
 def palette() -> list[int]:
@@ -40,9 +41,9 @@ def _font(text: str, height: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(font_file(frozenset(x for x in text if not x.isascii())), height)
 
 
-def picture_of(shot: Frame, side: int) -> Image.Image:
-    """A copy to draw on, with a long side of at most `side`."""
-    image, size = shot.load(within(side))
+def picture_of(frame: Frame, side: int) -> Image.Image:
+    """Decode a copy to draw on, with a long side of at most `side`."""
+    image, size = frame.load(within(side))
     side = max(min(max(size), side), min(_SMALLEST, side))
     return image.resize(within(side)(size), Image.Resampling.BILINEAR)
 
@@ -104,29 +105,3 @@ def draw_lines(picture: Image.Image, lines: Sequence[tuple[str, str]]) -> None:
 
 def colour_of(label: int) -> str:
     return COLOURS[label % len(COLOURS)]
-
-
-def drawn(picture: Image.Image, result: Any, remark: str = "") -> Image.Image:
-    """A result on a copy of its photo at any size, with a legend."""
-    lines, picture = [], picture.copy()
-    if isinstance(result, Prediction):
-        if result.box_masks is not None:
-            picture = tinted(picture, result.instances(picture.size))
-        colours = list(map(colour_of, result.labels.tolist()))
-        captions = [f"{score:.2f}" for score in result.scores]
-        if len(result.counts) > 1:
-            captions = list(map("{} {}".format, result.names, captions))
-        draw_boxes(picture, result.size, result.boxes, colours, captions)
-        colour = dict(zip(result.names, colours, strict=True))
-        lines = [(f"{name}: {n}", colour[name]) for name, n in result.counts.most_common(8)]
-        lines = lines or [("nothing found", "white")]
-    elif isinstance(result, PixelPrediction):
-        picture, shares = tinted(picture, result.mask), list(result.shares.items())[1:]
-        lines = [(f"{name}: {x:.1%}", colour_of(i)) for i, (name, x) in enumerate(shares) if x][:8]
-    elif isinstance(result, ClassPrediction):
-        likeliest = zip(
-            result.names[:3], result.scores, (COLOURS[0], "white", "white"), strict=False
-        )
-        lines = [(f"{name} {score:.2f}", colour) for name, score, colour in likeliest]
-    draw_lines(picture, lines + [(remark, "white")] * bool(remark))
-    return picture

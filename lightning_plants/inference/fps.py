@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -14,28 +14,28 @@ _SERIAL_FRAMES = 16  # at least; as many again warm the model up before them
 
 
 class FpsMeter:
-    """The first frames run serially, to give that rate and each stage's undisturbed time."""
+    """Runs a video's frames and times them. The first run serially, for each stage's own time."""
 
     def __init__(self, pipeline: Pipeline, threads: int) -> None:
         self.pipeline, self.threads = pipeline, threads
         self.figures: dict[str, Any] = {"frames": 0, "threads": threads}
         self.fps = 0.0  # of the present phase, so far
 
-    def __call__(self, shots: Iterator[Frame]) -> Generator[tuple[Frame, Any], None, None]:
+    def __call__(self, frames: Iterator[Frame]) -> Iterator[Any]:
         size = self.pipeline.batch_size
-        some = 2 if self.pipeline.preprocessing.tile else -(-_SERIAL_FRAMES // size) * size
+        serial = 2 if self.pipeline.preprocessing.tile else -(-_SERIAL_FRAMES // size) * size
         rest = "pipelined_fps" if self.threads > 1 else "serial_fps"
         for title, count in (
-            ("warm_up", some // 2 if some > size else some),
-            ("serial_fps", some),
+            ("warm_up", serial // 2 if serial > size else serial),
+            ("serial_fps", serial),
             (rest, None),
         ):
             pipeline = replace(self.pipeline, seconds=type(self.pipeline.seconds)())
             started, done = time.perf_counter(), 0
-            for pair in pipeline(itertools.islice(shots, count), 1 if count else self.threads):
+            for result in pipeline(itertools.islice(frames, count), 1 if count else self.threads):
                 with pipeline.timed("write"):
-                    yield pair
-                if not pair[1].error:
+                    yield result
+                if not result.error:
                     done += 1
                     self.figures["frames"] += 1
                 if done and (pipeline.preprocessing.tile or done % size == 0):
@@ -57,8 +57,7 @@ class FpsMeter:
             f"{kind} {figures[f'{kind}_fps']:.1f} FPS"
             if f"{kind}_fps" in figures
             else f"too short for a {kind} rate"
-            for kind in ("serial", "pipelined")[: 1 + (self.threads > 1)]
+            for kind in (("serial", "pipelined") if self.threads > 1 else ("serial",))
         ]
-        return "; ".join(
-            [f"{figures['frames']} frames", *rates, *[f"ms a frame: {stages}"] * bool(stages)]
-        )
+        times = [f"ms a frame: {stages}"] if stages else []
+        return "; ".join([f"{figures['frames']} frames", *rates, *times])

@@ -3,14 +3,17 @@
 import contextlib
 import math
 import re
+import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from PIL import ExifTags, Image
 
+from lightning_plants.core.errors import UserError
 from lightning_plants.core.images import ImageSource, Size, UnreadableImage, load_image, open_image
 
 # What Pillow and a mangled tag can raise between them. No tag is worth a photo.
@@ -24,27 +27,58 @@ class Capture(NamedTuple):
     altitude: float | None = None  # metres
 
 
+class _WeakPixels:
+    """Pixels in memory, for as long as something else holds them."""
+
+    def __init__(self, pixels: Any = None) -> None:
+        self.get = (lambda: None) if pixels is None else weakref.ref(pixels)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _WeakPixels, ()
+
+
 @dataclass(frozen=True)
 class Frame:
+    """A photo, or one frame of a video or a camera."""
+
     name: str  # as results call it
-    image: ImageSource | bytes | UnreadableImage
-    frame: int | None = None
+    image: ImageSource | bytes | UnreadableImage | _WeakPixels
+    number: int | None = None  # in its video
     seconds: float | None = None  # into the video
     time: str | None = None  # of a camera's frame
     rate: float = 0.0  # of the video's frames, as they are taken from it
+    home: Path | None = None  # the folder that the user named, or that holds the file they named
+    reload: Callable[[], np.ndarray] | None = None  # decodes a video's frame again
 
     @property
     def file_name(self) -> str:
         """What files about it are named after."""
-        return self.name if self.frame is None else f"{self.name}/{self.frame:06}.jpg"
+        return self.name if self.number is None else f"{self.name}/{self.number:06}.jpg"
 
     def load(self, needed: Callable[[Size], Size] | None = None) -> tuple[Image.Image, Size]:
-        if isinstance(self.image, UnreadableImage):
-            raise self.image
-        return load_image(self.image, needed)
+        """Decode it, as `load_image` does."""
+        image = self.image.get() if isinstance(self.image, _WeakPixels) else self.image
+        if isinstance(image, UnreadableImage):
+            raise image
+        if image is None and self.reload is None:
+            raise UserError(
+                f"The pixels of '{self.name}' are no longer in memory. Plot each result as "
+                "`stream` gives it, or give `predict` a list."
+            )
+        return load_image(self.reload() if image is None and self.reload else image, needed)  # type: ignore[arg-type]
+
+    def without_pixels(self) -> "Frame":
+        """A copy that keeps no picture in memory alive, so that results can pile up."""
+        in_memory = isinstance(self.image, np.ndarray | Image.Image)
+        return replace(self, image=_WeakPixels(self.image)) if in_memory else self
+
+    def with_pixels(self) -> "Frame":
+        """Undo `without_pixels`, unless they can be decoded again."""
+        pixels = self.image.get() if isinstance(self.image, _WeakPixels) else None
+        return self if pixels is None or self.reload else replace(self, image=pixels)
 
     def capture(self) -> Capture:
-        """Whatever of it the photo's EXIF tags tell."""
+        """When and where it was taken, as far as the photo's EXIF tags tell."""
         found = Capture(self.time)
         if isinstance(self.image, Path):
             with contextlib.suppress(*_BAD_TAG), open_image(self.image) as image:
@@ -55,12 +89,12 @@ class Frame:
         return found
 
 
-def _time(own: dict[int, Any], general: Any) -> str:
+def _time(specific: dict[int, Any], general: Any) -> str:
     tags = ExifTags.Base
-    text = own.get(tags.DateTimeOriginal) or general.get(tags.DateTimeOriginal)
-    text = text or own.get(tags.DateTimeDigitized) or general[tags.DateTime]
+    text = specific.get(tags.DateTimeOriginal) or general.get(tags.DateTimeOriginal)
+    text = text or specific.get(tags.DateTimeDigitized) or general[tags.DateTime]
     numbers: Any = map(int, re.findall(r"\d+", text)[:6])
-    zone = re.match(r"[+-]\d\d:\d\d", str(own.get(tags.OffsetTimeOriginal)))
+    zone = re.match(r"[+-]\d\d:\d\d", str(specific.get(tags.OffsetTimeOriginal)))
     return datetime(*numbers).isoformat() + (zone[0] if zone else "")
 
 

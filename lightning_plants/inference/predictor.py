@@ -1,9 +1,12 @@
 """`lp.load(run).predict(images)`."""
 
+import copy
 import itertools
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,32 +15,81 @@ import torch
 from lightning_plants.core.errors import UserError, require
 from lightning_plants.core.images import UnreadableImage
 from lightning_plants.core.system.hardware import chosen_device
+from lightning_plants.core.system.output_folder import PathLike
 from lightning_plants.core.system.threads import cores
 from lightning_plants.core.tiles import checked_side
 from lightning_plants.inference import video
+from lightning_plants.inference.fps import FpsMeter
 from lightning_plants.inference.frames import Frame
 from lightning_plants.inference.onnx.runtime import ExportedModel
 from lightning_plants.inference.pipeline import Pipeline
-from lightning_plants.inference.sources import Camera, expand
-from lightning_plants.models.file import load_model, model_path
+from lightning_plants.inference.result_list import Results
+from lightning_plants.inference.sources import Camera, Item, expand
+from lightning_plants.models.file import import_parts, load_model, model_path, parts_of
+from lightning_plants.models.folding import fold_fixed_norms, has_norms_to_fold
+from lightning_plants.models.model import Model
 
 log = logging.getLogger(__name__)
 
 BATCH_SIZE = 8
-VIDEO_THREADS = 2
+_VIDEO_THREADS = 2
 
 
-def photo_threads() -> int:
-    """The model's, and one to decode on each core."""
-    return 1 + min(cores(), 16)
+def run_sources(
+    pipeline: Pipeline,
+    items: Iterable[Item],
+    threads: int | None = None,
+    every: int = 1,
+    frames: int | None = None,
+    meters: dict[str, FpsMeter] | None = None,
+    goes_on: Callable[[], bool] = lambda: True,
+) -> Iterator[Any]:
+    """Put photos, videos and cameras through a pipeline, and yield their results in order.
+
+    `meters` gets each video's frame rates. No new image is read once `goes_on` returns false.
+    """
+    require(threads is None or threads > 0, f"--threads is {threads}. Give 1 or more.")
+
+    def until_stopped(things: Iterable[Any]) -> Iterator[Any]:
+        return itertools.takewhile(lambda _: goes_on(), things)
+
+    for source, photos in itertools.groupby(until_stopped(items), _video_or_none):
+        if source is None:  # a thread for the model, and one to decode on each core
+            yield from pipeline(photos, threads or 1 + min(cores(), 16))
+            continue
+        batch_size = 1 if isinstance(source, Camera) else pipeline.batch_size
+        meter = FpsMeter(replace(pipeline, batch_size=batch_size), threads or _VIDEO_THREADS)
+        if meters is not None:
+            meters[source.name] = meter
+        with closing(video.frames(source, every, frames)) as decoded:
+            yield from meter(until_stopped(decoded))
+
+
+def _video_or_none(item: Item) -> Any:
+    return None if isinstance(item, Frame) else item
 
 
 class Predictor:
-    """A trained model with its own preprocessing, on one device."""
+    """A trained model with its own preprocessing, on one device.
 
-    def __init__(self, model: Any, device: torch.device | str | None = None) -> None:
-        self.device = chosen_device(device)
+    With `folds`, it predicts through a copy whose BatchNorms are folded into their convolutions.
+    """
+
+    def __init__(
+        self, model: Any, device: torch.device | str | None = None, folds: bool = False
+    ) -> None:
+        self.device, self._folds = chosen_device(device), folds
         self.model = model.eval().to(self.device, memory_format=torch.channels_last)
+        self.path: Path | None = None  # of its file, by which it serves wherever a model does
+        self.own_parts: dict[str, str] = {}
+
+    def __fspath__(self) -> str:
+        require(self.path is not None, "This model has no file. Write one with `lp.save_model`.")
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        parts, count = self.model.architecture, len(self.class_names)
+        return f"<{self.model.task} model: {parts.backbone}, {parts.head} head, {count} classes>"
 
     @property
     def class_names(self) -> list[str]:
@@ -48,20 +100,28 @@ class Predictor:
         """The score that `fit` chose on validation, which `predict` uses unless told otherwise."""
         return self.model.threshold
 
+    @cached_property
+    def _fast_model(self) -> Any:
+        if not (self._folds and isinstance(self.model, Model) and has_norms_to_fold(self.model)):
+            return self.model
+        model = copy.deepcopy(self.model).requires_grad_(False)
+        fold_fixed_norms(model.encoder, model.preprocessing.image_size)
+        return model
+
     def pipeline(
         self, threshold: float | None = None, batch_size: int = BATCH_SIZE, tile: int | None = None
     ) -> Pipeline:
-        """What turns shots into results, with these settings checked."""
-        if self.model.task == "pretrain":
-            self.model.predict(None)  # which says why it cannot
+        """What turns frames into results, with these settings checked."""
+        task, preprocessing = self.model.task, self.model.preprocessing
         threshold = self.threshold if threshold is None else threshold
         require(0 <= threshold <= 1, f"The threshold is {threshold}. Give 0 to 1.")
         require(batch_size > 0, f"The batch size is {batch_size}. Give at least 1.")
-        require(not tile or self.model.task != "classify", "Tiles are for boxes and masks.")
-        preprocessing = self.model.preprocessing
+        require(not (tile and task.labels.is_whole_image), "Tiles are for boxes and masks.")
         if tile is not None:
             preprocessing = replace(preprocessing, tile=checked_side(tile, "The tile"))
-        return Pipeline(self.model, self.device, preprocessing, threshold, batch_size)
+        return Pipeline(
+            task.result_class(), self._fast_model, self.device, preprocessing, threshold, batch_size
+        )
 
     def stream(
         self,
@@ -74,10 +134,10 @@ class Predictor:
         every: int = 1,
         frames: int | None = None,
     ) -> Iterator[Any]:
-        """A result for each photo or frame, in order, as it is made.
+        """Yield a result for each photo or frame, in order, as it is made.
 
-        A detector gives `Prediction`s, a classifier `ClassPrediction`s, and a segmenter
-        `PixelPrediction`s. A photo that cannot be read gives an `Unreadable`.
+        Each is of the task's own class; a photo that cannot be read gives an `Unreadable`. A result
+        keeps no pixels alive, so plot that of a camera's frame before taking the next.
 
         Args:
             images: A file, folder, pattern, video, camera number or address, PIL image or
@@ -89,18 +149,11 @@ class Predictor:
             every: Take each so-manieth frame of a video or a camera.
             frames: The most frames to take from each.
         """
-        require(threads is None or threads > 0, f"`threads` is {threads}. Give 1 or more.")
         pipeline = self.pipeline(threshold, batch_size, tile)
-        runs: Any = itertools.groupby(expand(images), lambda item: isinstance(item, Frame) or item)
-        for source, shots in runs:
-            own, count = pipeline, threads or photo_threads()
-            if source is not True:
-                shots, count = video.frames(source, every, frames), threads or VIDEO_THREADS
-                own = replace(pipeline, batch_size=1) if isinstance(source, Camera) else pipeline
-            for _, result in own(shots, count):
-                if result.error:
-                    log.warning("%s", result.error)
-                yield result
+        for result in run_sources(pipeline, expand(images), threads, every, frames):
+            if result.error:
+                log.warning("%s", result.error)
+            yield replace(result, origin=result.origin.without_pixels())
 
     def predict(
         self,
@@ -108,34 +161,42 @@ class Predictor:
         threshold: float | None = None,
         batch_size: int = BATCH_SIZE,
         **options: Any,
-    ) -> list[Any]:
+    ) -> Results:
         """The results of `stream`, as a list. If no image at all can be read, that is raised."""
-        results = []
+        results = Results((), self.model.task, self.class_names)
         for result in self.stream(images, threshold, batch_size, **options):
             if result.source == Camera.name and not (options.get("frames") or result.error):
                 raise UserError("A camera has no end. Use `stream`, or give `frames`.")
+            if not isinstance(images, Iterator):  # whose pictures may not all fit in memory
+                result = replace(result, origin=result.origin.with_pixels())
             results.append(result)
         if results and all(result.error for result in results):
             raise UnreadableImage(results[0].error)
         return results
 
 
-def open_model(source: Path | str, own_parts: Mapping[str, str | None] | None = None) -> Any:
-    """The model in a run folder, a model file or an exported one."""
+def open_model(source: PathLike, parts: Mapping[str, str | None] | None = None) -> Any:
+    """The model in a run folder, a model file, a checkpoint or an exported file."""
     path = model_path(source)
-    return ExportedModel(path) if path.suffix.lower() == ".onnx" else load_model(path, own_parts)
+    if path.suffix.lower() != ".onnx":
+        return load_model(path, parts)
+    import_parts(parts_of(source, parts))
+    return ExportedModel(path)
 
 
 def load(
-    source: Path | str,
+    source: PathLike,
     device: torch.device | str | None = None,
     *,
     backbone: str | None = None,
     neck: str | None = None,
     head: str | None = None,
 ) -> Predictor:
-    """Open a run folder, a model file or an .onnx file. It runs no code from the file.
+    """Open a run, a model file, a checkpoint or an .onnx file. It runs no code from the file.
 
     `backbone`, `neck` and `head` give `module:factory` for parts of your own.
     """
-    return Predictor(open_model(source, {"backbone": backbone, "neck": neck, "head": head}), device)
+    parts = parts_of(source, {"backbone": backbone, "neck": neck, "head": head})
+    predictor = Predictor(open_model(source, parts), device, folds=True)
+    predictor.path, predictor.own_parts = model_path(source).absolute(), parts
+    return predictor

@@ -14,7 +14,6 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from lightning_plants.core.images import ImageSource
 from lightning_plants.core.ops.enhancers import ENHANCERS
-from lightning_plants.models.autoencoder import Autoencoder
 from lightning_plants.models.model import Model
 
 # ULS-FRCN's reference: its unchanged Faster R-CNN is reported at 0.5 FPS on a Jetson Nano. The MACs
@@ -28,8 +27,6 @@ def _attention_flops(query: Sequence[int], key: Sequence[int], *_: Any, **__: An
 
 
 def _infer(model: Model, images: torch.Tensor) -> Any:
-    if isinstance(model, Autoencoder):
-        return model.reconstruct(images)
     return model.predict(images, model.threshold)
 
 

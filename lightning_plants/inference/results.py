@@ -1,27 +1,46 @@
 """What `predict` gives for each image, in the pixels of the upright original."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NoReturn, Self
 
-import numpy as np
+from PIL import Image
 
-from lightning_plants.core.errors import UserError
 from lightning_plants.core.images import Size, UnreadableImage
-from lightning_plants.core.ops.masks import mask_patch
-from lightning_plants.core.structures import Detections
+from lightning_plants.core.preprocessing import Preprocessing
+from lightning_plants.core.tiles import Tile
+from lightning_plants.datamodules.formats.records import Thing
+from lightning_plants.inference.drawing import DRAWN_SIDE, Legend, draw_lines, picture_of
+from lightning_plants.inference.frames import Frame
+
+PROB_TOLERANCE = 2e-3  # by which an exported model's probabilities may differ
+
+
+def rounded_score(score: float) -> float:
+    """A score as the tables hold it."""
+    return round(float(score), 5)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
-    source: str  # the file or the camera; for a picture in memory, its place among the images
-    frame: int | None = None  # of a video or a camera, from 0
+class Sourced:
+    """Where a result comes from."""
+
+    origin: Frame = field(default=Frame("", b""), repr=False, compare=False)
     error: str | None = None  # why it is `Unreadable`
+
+    @property
+    def source(self) -> str:
+        """The file or the camera; for a picture in memory, its place among the images."""
+        return self.origin.name
+
+    @property
+    def frame(self) -> int | None:
+        """Its number in a video or from a camera, from 0."""
+        return self.origin.number
 
 
 @dataclass(frozen=True)
-class Unreadable(Result):
+class Unreadable(Sourced):
     """Stands for a photo that could not be read. Asking what it shows raises its error."""
 
     def __len__(self) -> NoReturn:
@@ -33,78 +52,82 @@ class Unreadable(Result):
         raise UnreadableImage(self.error)
 
 
-@dataclass(frozen=True)
-class Prediction(Result):
-    """The objects in one image, best first."""
+@dataclass(frozen=True, kw_only=True)
+class Result(Sourced):
+    """The base of each task's result, which assembles, draws and tabulates itself.
 
-    boxes: np.ndarray  # (N, 4) xyxy
-    scores: np.ndarray  # (N,)
-    labels: np.ndarray  # (N,) places in the model's class names
-    names: list[str]  # the class name of each object
+    Attributes:
+        table: The name of the CSV file with a row for each image.
+        object_columns: Those of `object_rows`; none where the task finds no objects.
+        summary_unit: What the numbers of `summary` are.
+    """
+
     size: Size
-    box_masks: np.ndarray | None = None  # (N, S, S) probabilities, each stretched over its box
+
+    table: ClassVar[str] = "counts.csv"
+    object_columns: ClassVar[tuple[str, ...]] = ()
+    summary_unit: ClassVar[str] = "score"
+
+    def plot(self) -> Image.Image:
+        """The photo with this result drawn on it, at its own size up to 2,048 px."""
+        return self.drawn_on(picture_of(self.origin, min(max(self.size), DRAWN_SIDE)))
+
+    def drawn_on(self, picture: Image.Image, remark: str = "") -> Image.Image:
+        """This result on a copy of its photo at any size, with a legend."""
+        picture, legend = self.draw(picture.copy())
+        draw_lines(picture, [*legend, (remark, "white")] if remark else legend)
+        return picture
+
+    # What a task's result defines.
 
     @classmethod
-    def of(cls, found: Detections, class_names: Sequence[str], **rest: Any) -> "Prediction":
-        labels, masks = found.labels.numpy(), None if found.masks is None else found.masks.numpy()
-        names = [class_names[label] for label in labels.tolist()]
-        return cls(
-            found.boxes.numpy(), found.scores.numpy(), labels, names, box_masks=masks, **rest
-        )
+    def restore(cls, output: Any, tile: Tile, preprocessing: Preprocessing) -> Any:
+        """Bring a head's prediction for one tile, or a whole photo, to the CPU and its pixels."""
+        return output.cpu()
 
-    def __len__(self) -> int:
-        return len(self.scores)
+    @classmethod
+    def assemble(cls, parts: dict[Tile, Any], model: Any, threshold: float, **fields: Any) -> Self:
+        """Make a photo's result from its restored tiles. `fields` are those of this base class."""
+        raise NotImplementedError
 
-    @property
-    def counts(self) -> Counter[str]:
-        """Objects by class name; 0 for a class with none."""
-        return Counter(self.names)
+    def draw(self, picture: Image.Image) -> tuple[Image.Image, Legend]:
+        """Draw on the picture, and return it with the lines of its legend."""
+        return picture, [(f"{name}: {number:.4g}", "white") for name, number in self.summary()]
 
-    def mask(self, index: int) -> np.ndarray:
-        """One object's pixels, as (height, width) bool. It is drawn on request."""
-        return self._numbered([index], self.size) > 0
+    def summary(self) -> list[tuple[str, float]]:
+        """A few named numbers that say what the whole image shows."""
+        return []
 
-    def instances(self, size: Size | None = None) -> np.ndarray:
-        """(height, width) int32: 0, or the number from 1 of the best object there; at any size."""
-        return self._numbered(range(len(self)), size or self.size)
+    @classmethod
+    def image_columns(cls, class_names: Sequence[str]) -> list[str]:
+        """The titles of `image_row`."""
+        raise NotImplementedError
 
-    def _numbered(self, indices: Any, size: Size) -> np.ndarray:
-        if self.box_masks is None:
-            raise UserError("This model finds boxes alone. Train with -c segment for masks.")
-        owners, scale = np.zeros(size[::-1], np.int32), np.divide(size * 2, self.size * 2)
-        for index in reversed(indices):
-            patch, left, top = mask_patch(self.box_masks[index], self.boxes[index] * scale)
-            rows, columns = slice(top, top + patch.shape[0]), slice(left, left + patch.shape[1])
-            owners[rows, columns][patch] = index % len(self) + 1
-        return owners
+    def image_row(self, class_names: Sequence[str]) -> list[Any]:
+        """Its cells in the table of images."""
+        raise NotImplementedError
 
+    def object_rows(self) -> Iterable[list[Any]]:
+        """Its rows in the table of objects."""
+        return ()
 
-@dataclass(frozen=True)
-class PixelPrediction(Result):
-    """The class of each pixel."""
+    def counted_names(self) -> Iterable[str]:
+        """The class of each thing that a job's totals count."""
+        return ()
 
-    mask: np.ndarray  # (height, width) uint8 places in the model's class names
-    counts: dict[str, int]  # of the pixels, by class
-    size: Size
+    def things(self, as_runs: bool = False) -> Iterator[Thing]:
+        """Its objects as labels. Masks come as outlines, unless runs, which are exact, will do."""
+        return iter(())
 
-    @property
-    def shares(self) -> dict[str, float]:
-        return {name: count / self.mask.size for name, count in self.counts.items()}
+    def mask_image(self) -> Image.Image:
+        """Its file in the format `masks`."""
+        raise NotImplementedError
 
-
-@dataclass(frozen=True)
-class ClassPrediction(Result):
-    """Every class for one image, the likeliest first."""
-
-    scores: np.ndarray  # (K,) probabilities
-    labels: np.ndarray  # (K,) places in the model's class names
-    names: list[str]
-    size: Size
-
-    @property
-    def name(self) -> str:
-        return self.names[0]
-
-    @property
-    def score(self) -> float:
-        return float(self.scores[0])
+    @classmethod
+    def difference(cls, pairs: Sequence[tuple[Any, Any]], threshold: float) -> str | None:
+        """What differs between a model's results and its export's, if anything."""
+        for original, exported in pairs:
+            for (name, a), (_, b) in zip(original.summary(), exported.summary(), strict=True):
+                if abs(a - b) > PROB_TOLERANCE * max(1, abs(a)):
+                    return f"{name} is {b:.4g}, not {a:.4g}"
+        return None

@@ -4,10 +4,10 @@ import glob
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -28,56 +28,68 @@ _CAMERA = re.compile(r"\d{1,3}|/dev/video\d+|(rtsps?|https?)://.+")
 class Video:
     name: str
     path: Path
+    home: Path | None = None  # as a `Frame` has it
 
 
 @dataclass(frozen=True)
 class Camera:
     address: int | str  # which may hold a password, and so is never shown
     name: str = "camera"
+    home: None = None
 
 
 Item = Frame | Video | Camera
+T = TypeVar("T", bound=Item)
 
 
-def expand(given: Any) -> Iterator[Item]:
-    """Each photo, video and camera, lazily. Files are named by their paths as given."""
-    is_stack = isinstance(given, np.ndarray) and given.ndim == 4
-    is_one = not isinstance(given, Iterable) or isinstance(given, str | bytes | np.ndarray)
-    for place, one in enumerate([given] if is_one and not is_stack else given):
-        if isinstance(one, Image.Image | np.ndarray | bytes):
-            yield Frame(str(place), one)
-        elif isinstance(one, str | os.PathLike):
-            yield from _named(os.fspath(one))
-        elif type(one) is int:
-            yield Camera(one)
+def expand(sources: Any) -> Iterator[Item]:
+    """Yield each photo, video and camera, lazily. Files are named by their paths as given."""
+    is_stack = isinstance(sources, np.ndarray) and sources.ndim == 4
+    is_one = not isinstance(sources, Iterable) or isinstance(sources, str | bytes | np.ndarray)
+    for place, source in enumerate([sources] if is_one and not is_stack else sources):
+        if isinstance(source, Frame):
+            yield source
+        elif isinstance(source, Image.Image | np.ndarray | bytes):
+            yield Frame(str(place), source)
+        elif isinstance(source, str | os.PathLike):
+            path = _absolute(os.fspath(source))  # a pattern's home is above its first wildcard
+            home = next(folder for folder in (path, *path.parents) if os.path.isdir(folder))  # noqa: PTH112
+            for item in _named(os.fspath(source)):
+                yield item if isinstance(item, Camera) else replace(item, home=home)
+        elif type(source) is int:
+            yield Camera(source)
         else:
             raise UserError(
-                f"A {type(one).__name__} is no image. Give files, folders, patterns, PIL images, "
-                "(height, width, 3) RGB arrays, or a camera's number."
+                f"A {type(source).__name__} is no image. Give files, folders, patterns, PIL "
+                "images, (height, width, 3) RGB arrays, or a camera's number."
             )
 
 
-def listed(given: list[str]) -> list[Item]:
-    """A command's sources. Each file comes once, named by its path below the folder of them all."""
-    items, homes = [], []
-    for text in given:
-        path, own = _absolute(text), list(_named(text))
-        if isinstance(own[0], Frame) and own[0].image == Path(text).expanduser():
+def listed(sources: Any) -> list[Item]:
+    """A job's sources, checked. Each file comes once, named by its path below their one folder."""
+    items = list(expand(sources))
+    for item in items:
+        if isinstance(item, Frame) and isinstance(item.image, Path):
             require(
-                os.path.lexists(path), f"{text} does not exist. Give photos, a folder or a video."
+                os.path.lexists(item.image),
+                f"{item.name} does not exist. Give photos, a folder or a video.",
             )
-        if not isinstance(own[0], Camera):  # a pattern's is the folder above its first wildcard
-            homes.append(next(home for home in (path, *path.parents) if home.is_dir()))
-        items += own
     require(
         len(items) == 1 or not any(isinstance(item, Camera) for item in items),
         "A camera has no end, so it must be the only source.",
     )
-    if not homes:
-        return items
+    return list({item.name: item for item in with_relative_names(items)}.values())
+
+
+def with_relative_names(items: Sequence[T]) -> list[T]:
+    """The items, with each file named by its path below the folder that holds all the sources."""
+    if not (homes := {item.home for item in items if item.home}):
+        return list(items)
     root = Path(os.path.commonpath(homes))
-    by_name = {_absolute(item.name).relative_to(root).as_posix(): item for item in items}
-    return [replace(item, name=name) for name, item in by_name.items()]
+    return [
+        replace(item, name=_absolute(item.name).relative_to(root).as_posix()) if item.home else item
+        for item in items
+    ]
 
 
 def _absolute(text: str) -> Path:
@@ -109,7 +121,7 @@ def _named(text: str) -> Iterator[Item]:
 
 
 def _in_folder(root: Path) -> Iterator[Item]:
-    """Its photos, or else its videos: a phone keeps a short clip beside each photo."""
+    """Yield a folder's photos, or else its videos: a phone keeps a short clip beside each photo."""
     folder = Folder(root)
     videos, lost = folder.named(*VIDEO_SUFFIXES), folder.out_of_reach
     lost = {

@@ -6,6 +6,7 @@ import time
 from collections.abc import Generator
 from contextlib import closing
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ _SETTLING_FRAMES = 10  # a camera that has just been opened is still finding its
 
 
 def libraries() -> tuple[Any, Any]:
-    """mmcv and OpenCV."""
+    """Import mmcv and OpenCV, or refuse with the repair."""
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # our messages name the cause
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     try:
@@ -46,13 +47,14 @@ def frames(
     """Each `every`-th frame, upright. A source that breaks off ends with an unreadable one."""
     require(every > 0, f"`every` is {every}. Give 1 or more.")
     require(most is None or most > 0, f"`frames` is {most}. Give 1 or more.")
-    shots = _of_video(source, every) if isinstance(source, Video) else _of_camera(source, every)
-    with closing(shots):
-        yield from itertools.islice(shots, most)
+    decoded = _of_video(source, every) if isinstance(source, Video) else _of_camera(source, every)
+    with closing(decoded):
+        yield from itertools.islice(decoded, most)
 
 
 def _of_video(video: Video, every: int) -> Any:
     (mmcv, cv2), number, seconds = libraries(), 0, 0.0
+    frame = partial(Frame, video.name, home=video.home)
     reader = mmcv.VideoReader(str(video.path.absolute())) if video.path.is_file() else None
     if reader is not None:
         reader.vcap.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
@@ -63,17 +65,26 @@ def _of_video(video: Video, every: int) -> Any:
                 seconds = reader.vcap.get(cv2.CAP_PROP_POS_MSEC) / 1000
                 if number % every == 0:
                     rgb = mmcv.bgr2rgb(reader.vcap.retrieve()[1])
-                    yield Frame(video.name, rgb, number, round(seconds, 3), rate=rate / every)
+                    reload = partial(_frame_at, video.path.absolute(), number)
+                    yield frame(rgb, number, round(seconds, 3), rate=rate / every, reload=reload)
                 number += 1
         finally:
             reader.vcap.release()
     if reader is None or not number:
         cause = "it is damaged, or not a video" if reader is not None else "it does not exist"
-        yield Frame(video.name, UnreadableImage(f"{video.path}: cannot be read ({cause})."))
+        yield frame(UnreadableImage(f"{video.path}: cannot be read ({cause})."))
     # Some containers only estimate the count, from the length of their longest track.
     elif max(number, seconds * rate) < 0.97 * reader.frame_cnt - 3:
         cause = f"{video.path}: breaks off after {number} of its {reader.frame_cnt} frames."
-        yield Frame(video.name, UnreadableImage(f"{cause} Copy it again."), number)
+        yield frame(UnreadableImage(f"{cause} Copy it again."), number)
+
+
+def _frame_at(path: Path, number: int) -> np.ndarray:
+    """Decode one frame of a video again."""
+    mmcv, cv2 = libraries()
+    with mmcv.VideoReader(str(path)) as reader:
+        reader.vcap.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        return mmcv.bgr2rgb(reader.get_frame(number))
 
 
 def _of_camera(camera: Camera, every: int) -> Any:

@@ -11,9 +11,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lightning_plants.backbones.mae_weights import load_decoder
-from lightning_plants.core.errors import UserError, require
+from lightning_plants.core.errors import require
 from lightning_plants.core.losses import LossTerms
 from lightning_plants.core.preprocessing import Preprocessing
+from lightning_plants.core.protocols import EncodesVisible, HasWeightsFolder
 from lightning_plants.core.registry import BACKBONES, DECODERS
 from lightning_plants.core.structures import Targets
 from lightning_plants.models.model import Architecture, Model
@@ -47,13 +48,13 @@ class Autoencoder(Model):
         require("/" not in name, cannot)  # before any download
         super().__init__(architecture, (), preprocessing, pretrained, threshold)
         backbone = self.encoder.backbone
-        require(hasattr(backbone, "encode_visible"), cannot)
+        require(isinstance(backbone, EncodesVisible), cannot)
         require(
             preprocessing.image_size >= (least := 2 * self.head.patch_size),
             f"Masking needs patches. Use --data.image_size {least} or more.",
         )
-        if folder := getattr(backbone, "weights_folder", None):
-            load_decoder(self.head, folder)
+        if isinstance(backbone, HasWeightsFolder) and backbone.weights_folder:
+            load_decoder(self.head, backbone.weights_folder)
 
     def reconstruct(self, images: Tensor, noise: Tensor | None = None) -> Reconstruction:
         """Hide the patches with the highest `noise` (B, P), or random ones, and paint them."""
@@ -67,14 +68,14 @@ class Autoencoder(Model):
         tokens = self.encoder.backbone.encode_visible(images, order[:, :visible])
         painted = self.head(tokens, order, grid).float()
         hidden = order[:, visible:]
-        wanted = _patches(images, size).take_along_dim(hidden[..., None], 1)
-        shown = painted
+        target = _patches(images, size).take_along_dim(hidden[..., None], 1)
+        denormalised = painted
         if self.head.normalise_patches:
-            variance, mean = torch.var_mean(wanted, -1, keepdim=True)
+            variance, mean = torch.var_mean(target, -1, keepdim=True)
             deviation = (variance + 1e-6).sqrt()
-            wanted, shown = (wanted - mean) / deviation, painted.detach() * deviation + mean
-        errors = F.mse_loss(painted, wanted, reduction="none").mean((1, 2))
-        return Reconstruction(errors, hidden, shown)
+            target, denormalised = (target - mean) / deviation, painted.detach() * deviation + mean
+        errors = F.mse_loss(painted, target, reduction="none").mean((1, 2))
+        return Reconstruction(errors, hidden, denormalised)
 
     def pasted(self, images: Tensor, hidden: Tensor, content: Tensor) -> Tensor:
         """The images with `content` (B, H, pixels) in place of their hidden patches."""
@@ -87,10 +88,9 @@ class Autoencoder(Model):
         return {"pixels": self.reconstruct(images).errors.mean()}
 
     def predict(self, images: Tensor, threshold: float = 0.001) -> list[Any]:
-        raise UserError(
-            "This is a pretrained encoder, which knows no classes. Train on it first, with "
-            "`lightning fit -c mae_probe --model.weights` and its run folder."
-        )
+        """Each image with random patches hidden and painted again, on the input's scale."""
+        _, hidden, painted = self.reconstruct(images)
+        return list(self.pasted(images, hidden, painted))
 
 
 def _patches(images: Tensor, size: int) -> Tensor:

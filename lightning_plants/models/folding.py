@@ -1,7 +1,8 @@
 """Folding a fixed BatchNorm into the convolution before it, which saves a pass over each map."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -9,33 +10,83 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
+from lightning_plants.core.system.hardware import device_of
 
-def _is_fixed(conv: Any, norm: Any) -> bool:
-    plain = type(conv) is nn.Conv2d and type(norm).__name__ in ("BatchNorm2d", "BatchNormAct2d")
-    learns = plain and any(p.requires_grad for p in (*conv.parameters(), *norm.parameters()))
-    return plain and not (learns or norm.training) and conv.out_channels == len(norm.running_mean)
+
+@contextmanager
+def shadowing(module: object, method: str, function: Callable[..., Any]) -> Iterator[None]:
+    """Put a function in the place of one object's method, within the block."""
+    before = vars(module).get(method)
+    vars(module)[method] = function
+    try:
+        yield
+    finally:
+        del vars(module)[method]
+        if before is not None:
+            vars(module)[method] = before
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Put a module in eval mode within the block, and then each layer back in its own mode."""
+    modes = {layer: layer.training for layer in module.modules()}
+    module.eval()
+    try:
+        yield
+    finally:
+        for layer, mode in modes.items():
+            layer.training = mode
+
+
+def _conv_norm_pairs(module: nn.Module) -> Iterator[tuple[Any, Any]]:
+    for parent in module.modules():
+        for conv, norm in itertools.pairwise(parent.children()):
+            is_norm = type(norm).__name__ in ("BatchNorm2d", "BatchNormAct2d")
+            if type(conv) is nn.Conv2d and is_norm and conv.out_channels == norm.num_features:
+                yield conv, norm
+
+
+def has_norms_to_fold(module: nn.Module) -> bool:
+    return any(_conv_norm_pairs(module))
 
 
 @torch.no_grad()
-def fold_fixed_norms(module: nn.Module, probe: Callable[[], Tensor]) -> None:
-    """Only `forward` is replaced, so the weights are saved as ever. They must not change after.
+def fold_fixed_norms(module: nn.Module, image_size: int, undo: ExitStack | None = None) -> None:
+    """Fold the BatchNorms of a backbone or an encoder that are frozen and in eval mode.
 
-    Layers that stand side by side need not run in turn. If `probe` shows that, nothing is folded.
+    Only `forward` is replaced, so the weights are saved as ever. Closing `undo` unfolds them; the
+    weights must not change before that. Layers that stand side by side need not run in turn, and
+    if a test image shows that, nothing is folded.
     """
-    neighbours = (pair for own in module.modules() for pair in itertools.pairwise(own.children()))
-    pairs: list[Any] = [pair for pair in neighbours if _is_fixed(*pair)]
+    pairs = [
+        (conv, norm)
+        for conv, norm in _conv_norm_pairs(module)
+        if not (
+            norm.training or any(p.requires_grad for p in (*conv.parameters(), *norm.parameters()))
+        )
+    ]
     if not pairs:
         return
-    modes = {layer: layer.training for layer in module.modules()}
-    module.eval()
-    before = probe()
-    for conv, norm in pairs:
-        statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
-        weight, bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
-        conv.forward = partial(conv._conv_forward, weight=weight, bias=bias)
-        norm.forward = getattr(norm, "act", nn.Identity()).forward  # timm's holds its activation
-    if not (probe() - before).norm() <= 1e-3 * before.norm():
+    stripes = torch.arange(3 * image_size**2, device=device_of(module)).sin()
+
+    def probe() -> Tensor:
+        features = module(stripes.view(1, 3, image_size, image_size))
+        return torch.cat([x.flatten() for x in (features.pooled, *features.maps)])
+
+    def unfold() -> None:
         for layer in itertools.chain(*pairs):
             del layer.forward
-    for layer, mode in modes.items():
-        layer.training = mode
+
+    with evaluating(module):
+        before = probe()
+        for conv, norm in pairs:
+            statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+            weight, bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
+            conv.forward = partial(conv._conv_forward, weight=weight, bias=bias)
+            norm.forward = getattr(
+                norm, "act", nn.Identity()
+            ).forward  # timm's holds its activation
+        if not (probe() - before).norm() <= 1e-3 * before.norm():
+            unfold()
+        elif undo is not None:
+            undo.callback(unfold)

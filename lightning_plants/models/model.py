@@ -7,10 +7,21 @@ from typing import Any
 from torch import Tensor, nn
 
 from lightning_plants.core.errors import UserError, require
+from lightning_plants.core.labels import BOXES
 from lightning_plants.core.losses import LossTerms, divided
 from lightning_plants.core.preprocessing import Preprocessing
+from lightning_plants.core.protocols import (
+    Backbone,
+    HasAttentionWindow,
+    HasPooledWidth,
+    Head,
+    Neck,
+    SplitsLastStage,
+    StatesNeeds,
+)
 from lightning_plants.core.registry import BACKBONES, HEADS, NECKS
 from lightning_plants.core.structures import Features, FeatureSpec, Needs, Targets
+from lightning_plants.core.task import Task, task_named, tasks_reading
 from lightning_plants.heads.simple_pyramid import SimplePyramid
 
 
@@ -54,22 +65,24 @@ def create_backbone(
         pretrained=pretrained,
         feeds_neck=feeds_neck,
     )
-    for attribute in ("feature_specs", "size_multiple"):
-        if not hasattr(backbone, attribute):
-            raise UserError(
-                f"The backbone '{name}' does not state `{attribute}`. See docs/extending.md."
-            )
+    _require_contract(backbone, Backbone, f"The backbone '{name}'")
     return backbone
 
 
-def task_of(head: Any) -> str:
-    """What a head or its factory is for: detect, classify, segment, semantic or pretrain."""
-    return getattr(head, "task", "detect")
+def _require_contract(part: object, protocol: type, title: str) -> None:
+    members = [name for name in vars(protocol) if not name.startswith("_")]
+    for name in () if isinstance(part, protocol) else members:
+        require(hasattr(part, name), f"{title} does not state `{name}`. See docs/extending.md.")
+
+
+def task_of(head: Any) -> Task:
+    """The task that a head or its factory states; finding boxes if it states none."""
+    return task_named(getattr(head, "task", None) or tasks_reading(BOXES)[0])
 
 
 def needs_of(head: Any, name: str, options: Mapping[str, Any]) -> Needs:
     """What a head's factory asks for, with these options."""
-    if hasattr(head, "needs"):
+    if isinstance(head, StatesNeeds):
         return head.needs(options)
     require(
         hasattr(head, "strides"),
@@ -98,7 +111,7 @@ def _backbone_for(
         feeds_neck=feeds_neck,
         **parts.backbone_options,
     )
-    require(not splits or hasattr(backbone, "split_last_stage"), cannot_split)
+    require(not splits or isinstance(backbone, SplitsLastStage), cannot_split)
     return backbone, backbone.split_last_stage() if splits else None
 
 
@@ -115,7 +128,10 @@ class Encoder(nn.Module):
         self.levels: list[int] = []
         self.pyramid: SimplePyramid | None = None
         if not strides:  # the head reads the pooled features
-            specs = [specs[-1]._replace(channels=getattr(backbone, "pooled_width", specs[-1][0]))]
+            channels = (
+                backbone.pooled_width if isinstance(backbone, HasPooledWidth) else specs[-1][0]
+            )
+            specs = [specs[-1]._replace(channels=channels)]
         elif level_of.keys() >= set(strides):
             self.levels = [level_of[stride] for stride in strides]
             specs = [specs[level] for level in self.levels]
@@ -125,12 +141,16 @@ class Encoder(nn.Module):
             self.pyramid = SimplePyramid(specs[-1], strides, widths or None)
             specs = list(self.pyramid.feature_specs)
         self.neck = NECKS.create(neck, options, feature_specs=specs) if neck else None
+        if self.neck is not None:
+            _require_contract(self.neck, Neck, f"The neck '{neck}'")
         self.feature_specs = tuple(specs if self.neck is None else self.neck.feature_specs)
         # Levels must halve exactly to be mixed. A C4 head's one map may round up.
         alone = needs.takes_last_stage
         self.size_multiple = max([backbone.size_multiple, *(() if alone else strides)])
 
     def forward(self, images: Tensor) -> Features:
+        if images.ndim == 2:  # the pooled features of a frozen backbone, computed once
+            return Features((), images, (0, 0))
         features: Features = self.backbone(images)
         if self.levels or self.pyramid is not None:
             self._check(features, images)
@@ -145,14 +165,14 @@ class Encoder(nn.Module):
         )
 
     def _check(self, features: Features, images: Tensor) -> None:
-        """A wrong stride in a user's backbone would otherwise train quietly on shifted boxes."""
+        """Refuse maps unlike the stated ones. A wrong stride would train on shifted boxes."""
         height, width = images.shape[2:]
         stated = [(c, -(-height // s), -(-width // s)) for c, s in self.backbone.feature_specs]
-        given = [tuple(level.shape[1:]) for level in getattr(features, "maps", ())]
-        if given != stated:
+        actual = [tuple(level.shape[1:]) for level in getattr(features, "maps", ())]
+        if actual != stated:
             raise UserError(
                 f"{type(self.backbone).__name__} must return `Features` whose maps match its "
-                f"`feature_specs`: {stated} for a {width}x{height} image, not {given}."
+                f"`feature_specs`: {stated} for a {width}x{height} image, not {actual}."
             )
 
 
@@ -203,8 +223,10 @@ class Model(nn.Module):
             feature_specs=self.encoder.feature_specs,
             num_classes=len(class_names),
             last_stage=last_stage,
-            window=getattr(backbone, "window", None),
+            window=backbone.window if isinstance(backbone, HasAttentionWindow) else None,
         )
+        if self.heads is HEADS:
+            _require_contract(self.head, Head, f"The head '{architecture.head}'")
         self.architecture = replace(
             architecture,
             backbone=BACKBONES.portable_name(architecture.backbone),
@@ -215,6 +237,7 @@ class Model(nn.Module):
         self.class_names = list(class_names)
         self.preprocessing = preprocessing
         self.threshold = threshold
+        self.calibration: dict[str, float] = {}  # what else validation fitted, as the task names it
 
     def loss_terms(self, images: Tensor, targets: Targets) -> LossTerms:
         """The losses as the head gives them."""
@@ -231,6 +254,6 @@ class Model(nn.Module):
     def predict_with_losses(
         self, images: Tensor, targets: Targets, threshold: float
     ) -> tuple[list[Any], dict[str, Tensor]]:
-        """Both, from one pass through the encoder."""
+        """Predictions and losses, from one pass through the encoder."""
         features = self.encoder(images)
         return self.head.predict(features, threshold), divided(self.head.loss(features, targets))

@@ -4,30 +4,31 @@ from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.table import Table
 
+from lightning_plants.core.labels import IMAGE_VALUE
+from lightning_plants.core.messages import spelled
 from lightning_plants.core.samples import EXCLUDED, SPLITS, Dataset, Sample
+from lightning_plants.core.task import labels_of
 from lightning_plants.datamodules.splits.thumbnails import ThumbnailIndex
+from lightning_plants.reports.text_table import text_table
 
 _PERCENTILES = {"min": 0, "5%": 5, "median": 50, "95%": 95, "max": 100}
 
 
 def counts(dataset: Dataset) -> dict[str, dict[str, Any]]:
     """For each split its images, and by class its objects or, without objects, its images."""
-    table = {}
+    table, kind = {}, labels_of(dataset)
     for split in (*SPLITS, EXCLUDED):
         if samples := dataset.subset(split):
             labels = Counter(
                 label
                 for s in samples
-                for label in (
-                    s.labels.tolist() if dataset.task in ("detect", "segment") else s.classes
-                )
+                for label in (s.labels.tolist() if kind.has_objects else s.classes)
             )
-            by_class = {name: labels[label] for label, name in enumerate(dataset.class_names)}
-            if dataset.task == "semantic":
-                by_class.pop(dataset.class_names[0])
+            names = [] if kind == IMAGE_VALUE else list(enumerate(dataset.class_names))
+            by_class = {
+                name: labels[label] for label, name in names if label or not kind.has_background
+            }
             table[split] = {"images": len(samples), "classes": by_class}
     return table
 
@@ -39,7 +40,9 @@ def sizes(dataset: Dataset) -> dict[str, dict[str, float]]:
         "image width, px": np.array([sample.size[0] for sample in samples]),
         "image height, px": np.array([sample.size[1] for sample in samples]),
     }
-    if dataset.task in ("detect", "segment"):
+    if values := [sample.value for sample in samples if sample.value is not None]:
+        measures[dataset.class_names[0]] = np.array(values)
+    if labels_of(dataset).has_objects:
         boxes, per_image = (
             np.concatenate([s.boxes for s in samples]),
             [len(s.boxes) for s in samples],
@@ -50,9 +53,14 @@ def sizes(dataset: Dataset) -> dict[str, dict[str, float]]:
         measures["object side, px"] = side
         measures["object side, % of image"] = 100 * side / long_side
     return {
-        name: {key: round(float(np.percentile(values, at)), 1) for key, at in _PERCENTILES.items()}
+        name: {key: _rounded(float(np.percentile(values, at))) for key, at in _PERCENTILES.items()}
         for name, values in measures.items()
     }
+
+
+def _rounded(number: float) -> float:
+    """Round to a tenth, but keep three digits of a small number."""
+    return round(number, 1) if abs(number) >= 1 else float(f"{number:.3g}")
 
 
 def straddling_groups(dataset: Dataset) -> dict[str, dict[str, int]]:
@@ -64,7 +72,7 @@ def straddling_groups(dataset: Dataset) -> dict[str, dict[str, int]]:
     return {name: dict(splits) for name, splits in groups.items() if len(splits) > 1}
 
 
-def audit_json(dataset: Dataset, facts: ThumbnailIndex) -> dict[str, Any]:
+def audit_json(dataset: Dataset, thumbnails: ThumbnailIndex) -> dict[str, Any]:
     names = dataset.class_names
 
     def image(sample: Sample) -> dict[str, Any]:
@@ -76,8 +84,9 @@ def audit_json(dataset: Dataset, facts: ThumbnailIndex) -> dict[str, Any]:
             "split": sample.split,
             "group": sample.group,
             **({} if sample.label is None else {"class": names[sample.label]}),
+            **({} if sample.value is None else {"value": sample.value}),
             "objects": [{"class": names[label], "box": box} for label, box in objects],
-            "mean_rgb": facts.mean_rgb(sample),
+            "mean_rgb": thumbnails.mean_rgb(sample),
         }
 
     return {
@@ -94,34 +103,31 @@ def audit_json(dataset: Dataset, facts: ThumbnailIndex) -> dict[str, Any]:
     }
 
 
-def print_audit(dataset: Dataset) -> None:
-    console = Console(markup=False, emoji=False, highlight=False)
+def audit_text(dataset: Dataset) -> str:
     purpose = f", to {dataset.task}" if dataset.task else ""
-    print(f"{dataset.root}: {dataset.format}{purpose}\n")
+    lines = [f"{dataset.root}: {dataset.format}{purpose}\n"]
     by_split = counts(dataset)
-    unit = "objects" if dataset.task in ("detect", "segment") else "images"
+    unit = "objects" if labels_of(dataset).has_objects else "images"
     rows = [("images", *(own["images"] for own in by_split.values()))]
     for name in next(iter(by_split.values()))["classes"]:
         rows.append((f"{name} ({unit})", *(own["classes"][name] for own in by_split.values())))
-    console.print(_table(list(by_split), rows), "")
+    lines.append(_table(list(by_split), rows))
     rows = [(name, *own.values()) for name, own in sizes(dataset).items()]
-    console.print(_table(list(_PERCENTILES), rows), "")
+    lines += [_table(list(_PERCENTILES), rows), f"Groups: {dataset.grouping}"]
 
-    print(f"Groups: {dataset.grouping}")
     leaks = straddling_groups(dataset)
-    print(
+    lines.append(
         f"Leaks: {f'{len(leaks)} groups have images in several splits' if leaks else 'none found'}"
     )
     for name, splits in leaks.items():
-        print(f"  {name}: {', '.join(f'{count} {split}' for split, count in splits.items())}")
+        lines.append(
+            f"  {name}: {', '.join(f'{count} {split}' for split, count in splits.items())}"
+        )
     for what, places in dataset.notes.items():
-        print(f"{what} ({len(places)}):", *places, sep="\n  ")
+        lines.append(spelled("\n  ".join([f"{what} ({len(places)}):", *places])))
+    return "\n".join(lines)
 
 
-def _table(titles: list[str], rows: list[tuple[Any, ...]]) -> Table:
-    table = Table("", box=None, pad_edge=False)
-    for title in titles:
-        table.add_column(title, justify="right")
-    for name, *values in rows:
-        table.add_row(name, *(f"{value:.10g}" for value in values))
-    return table
+def _table(titles: list[str], rows: list[tuple[Any, ...]]) -> str:
+    cells = [(name, *(f"{value:.10g}" for value in values)) for name, *values in rows]
+    return text_table(["", *titles], cells) + "\n"

@@ -10,7 +10,6 @@ from PIL import Image
 
 from lightning_plants.core.samples import Sample
 from lightning_plants.evaluation.comparison import Comparison
-from lightning_plants.inference.drawing import drawn
 from lightning_plants.reports import plots
 from lightning_plants.reports.blocks import Block, Gallery, Item, Plot, Table, Text
 from lightning_plants.reports.curves import overlaid
@@ -31,13 +30,16 @@ class SideBySide:
 
     def add_truth(self, samples: Sequence[Sample], model: Any) -> None:
         for sample in samples if model.class_names else ():
-            truth = "truth" if sample.label is None else f"truth: {model.class_names[sample.label]}"
-            self.pictures[sample] = {truth: with_truth(sample, photo(sample, _CELL), model.task)}
+            label = sample.value if sample.label is None else model.class_names[sample.label]
+            truth = "truth" if label is None else f"truth: {label}"
+            self.pictures[sample] = {
+                truth: with_truth(sample, photo(sample, _CELL), model.task.labels)
+            }
 
     def add(self, title: str, model: Any) -> None:
         for sample, own in self.pictures.items():
             if len(own) <= _MOST_SHOWN:
-                own[title] = drawn(photo(sample, _CELL), predicted(model, sample))
+                own[title] = predicted(model, sample).drawn_on(photo(sample, _CELL))
 
     def blocks(self) -> Iterator[Block]:
         for number, (sample, own) in enumerate(self.pictures.items(), 1):
@@ -95,7 +97,7 @@ def _scores(comparison: Comparison, split: str) -> Iterator[Block]:
 
 
 def _by_class(comparison: Comparison) -> Iterator[Block]:
-    name = next((key for key in ("map50", "f1", "miou") if key in comparison.titles), "")
+    name = next(iter(comparison.task.class_scores), "")
     scores = {arm.title: [own[comparison.split] for own in arm.metrics] for arm in comparison.arms}
     keys = [key for key in next(iter(scores.values()))[0] if key.startswith(f"{name}/")]
     keys = [key for key in keys if all(key in own for seeds in scores.values() for own in seeds)]
@@ -115,7 +117,9 @@ def _curves(comparison: Comparison) -> Iterator[Block]:
     others = [name for name in ("map50", "precision", "recall") if name in comparison.titles]
     histories = {arm.title: arm.histories for arm in comparison.arms}
     yield Plot(
-        "curves", "A line for each seed.", overlaid(histories, [comparison.main, *others[-2:]])
+        "curves",
+        "A line for each seed.",
+        overlaid(histories, [comparison.main, *others[-2:]], comparison.task),
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lightning_plants.evaluation.scores import ERRORS, TITLES
+from lightning_plants.core.task import LOSS, Task
 from lightning_plants.reports.plots import SERIES, legend, panels
 
 Rows = Sequence[Mapping[str, float]]  # of metrics.csv
@@ -21,15 +21,17 @@ def _curve(axes: Any, rows: Rows, key: str, place: int, across: str = "epoch") -
     return axes.plot(*zip(*points, strict=True), marker=marker, **look)[0] if points else None
 
 
-def _finish(axes: Any, name: str, title: str = "", across: str = "epoch") -> None:
-    axes.set(title=title + TITLES.get(name, name.replace("_", ": ")), xlabel=across)
+def _finish(axes: Any, task: Task, name: str, title: str = "", across: str = "epoch") -> None:
+    score = task.scores.get(name)
+    axes.set(title=title + (score.title if score else name.replace("_", ": ")), xlabel=across)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     axes.yaxis.set_major_locator(MaxNLocator(5))
-    if name in TITLES:
-        axes.set_ylim(0, None if name in ERRORS else 1.02)
+    if score and score is not LOSS:
+        lowest = min(0, max(-1, axes.get_ylim()[0])) if score.kind == "fit" else 0
+        axes.set_ylim(lowest, None if score.kind == "error" else 1.02)
 
 
-def curves(rows: Rows, best_epoch: int) -> Figure:
+def curves(rows: Rows, best_epoch: int, task: Task) -> Figure:
     """A panel for each loss and score of a run, with training and validation together."""
     keys = [key for row in rows for key in row if key.startswith(("train/loss", "val/"))]
     names = list(dict.fromkeys(key.partition("/")[2] for key in keys if "untouched" not in key))
@@ -39,12 +41,12 @@ def curves(rows: Rows, best_epoch: int) -> Figure:
             if line := _curve(axes, rows, prefix + name, place):
                 handles[title] = line
         axes.axvline(best_epoch, color="0.6", linestyle=":", linewidth=1)
-        _finish(axes, name)
+        _finish(axes, task, name)
     legend(figure, handles)
     return figure
 
 
-def overlaid(arms: Mapping[str, Sequence[Rows]], scores: Sequence[str]) -> Figure:
+def overlaid(arms: Mapping[str, Sequence[Rows]], scores: Sequence[str], task: Task) -> Figure:
     """The losses and these scores of several runs, and the first score against time."""
     shown = [("train/loss", "epoch"), ("val/loss", "epoch")]
     shown += [(f"val/{name}", "epoch") for name in scores if name != "loss"]
@@ -57,7 +59,7 @@ def overlaid(arms: Mapping[str, Sequence[Rows]], scores: Sequence[str]) -> Figur
                 if line := _curve(axes, rows, key, place, across):
                     handles[title] = line
         split, _, name = key.partition("/")
-        _finish(axes, name, f"{split} ", across)
+        _finish(axes, task, name, f"{split} ", across)
     if handles:
         legend(figure, handles)
     return figure

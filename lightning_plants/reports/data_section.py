@@ -28,7 +28,7 @@ def counts(subject: Subject) -> Iterator[Block]:
     dataset = subject.dataset
     yield Text(f"{dataset.root}, read as {dataset.format}. Groups: {dataset.grouping}.")
     by_split = audit.counts(dataset)
-    unit = "objects" if dataset.task in ("detect", "segment") else "images"
+    unit = "objects" if subject.task.labels.has_objects else "images"
     names = list(next(iter(by_split.values()))["classes"])
     rows = [("all images", *(own["images"] for own in by_split.values()))]
     rows += [(name, *(own["classes"][name] for own in by_split.values())) for name in names]
@@ -41,7 +41,7 @@ def counts(subject: Subject) -> Iterator[Block]:
 
 def sizes(subject: Subject) -> Iterator[Block]:
     samples = not_excluded(subject.dataset.samples)
-    has_objects = subject.dataset.task in ("detect", "segment")
+    has_objects = subject.task.labels.has_objects
     figure, (shapes, greys, *rest) = plots.panels(2 + has_objects, 2 + has_objects)
     found = Counter(sample.size for sample in samples).most_common(500)
     points, images = np.array([size for size, _ in found]), np.array([count for _, count in found])
@@ -105,8 +105,12 @@ def preprocessing(subject: Subject) -> Iterator[Block]:
             window=subject.config["data"]["init_args"].get("window"),
         )
         items = [Item({"": _labelled(one, targets, row)}) for row, one in enumerate(pictures)]
-        names = subject.model.class_names[subject.model.task == "semantic" :]
-        legend = class_legend(names) if subject.model.task != "classify" else {}
+        labels, names = subject.task.labels, subject.model.class_names
+        legend = (
+            {}
+            if labels.is_whole_image
+            else class_legend(names[1:] if labels.has_background else names)
+        )
         yield Gallery("augmented", "Training images, as augmented.", items, 6, legend)
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lightning_plants.core.tiles import tiles_of
 from lightning_plants.inference import activations
-from lightning_plants.inference.drawing import drawn, heat_colours, heat_over, picture_of
+from lightning_plants.inference.drawing import heat_colours, heat_over, picture_of
 from lightning_plants.inference.frames import Frame
 from lightning_plants.models.autoencoder import Autoencoder
 from lightning_plants.reports.blocks import Block, Gallery, Item
@@ -23,10 +23,10 @@ def _scaled(values: Tensor) -> np.ndarray:
     return ((values - low) / (high - low + 1e-12)).cpu().numpy()
 
 
-def explanation(predictor: Any, shot: Frame, stem: str, label: int | None) -> Iterator[Block]:
+def explanation(predictor: Any, frame: Frame, stem: str, label: int | None) -> Iterator[Block]:
     """Every panel that the model's parts allow. `stem` starts their files' names."""
     model, own = predictor.model, predictor.model.preprocessing
-    image, size = shot.load(own.needed)
+    image, size = frame.load(own.needed)
     tiles = tiles_of(size, own.tile)
     images = activations.model_input(
         model, own.letterbox(image, size, tile := tiles[len(tiles) // 2])
@@ -59,14 +59,17 @@ def explanation(predictor: Any, shot: Frame, stem: str, label: int | None) -> It
         yield Gallery(f"{stem}_reconstruction", "The masked autoencoder's reconstruction.", [item])
     else:
         picture, heat = (
-            picture_of(shot, _SIDE),
+            picture_of(frame, _SIDE),
             activations.activation_map(model, image, size, label),
         )
-        ((_, result),) = predictor.pipeline()([shot], 1)
-        what = result.name if model.task == "classify" else "what is found"
+        (result,) = predictor.pipeline()([frame], 1)
+        what = result.summary()[0][0] if model.task.labels.is_whole_image else "what is found"
         what = what if label is None else model.class_names[label]
         item = Item(
-            {"prediction": drawn(picture, result), f"evidence for {what}": heat_over(picture, heat)}
+            {
+                "prediction": result.drawn_on(picture),
+                f"evidence for {what}": heat_over(picture, heat),
+            }
         )
         yield Gallery(
             f"{stem}_activation", "Class activation map: brighter places count for more.", [item]

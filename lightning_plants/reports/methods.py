@@ -74,20 +74,22 @@ def _recipe(subject: Subject) -> str:
         return ""
     config = subject.config
     model, data = (config[key]["init_args"] for key in ("model", "data"))
-    frozen = model["freeze"]
+    frozen, schedule = model["freeze"], model["schedule"]
+    schedule = schedule if isinstance(schedule, str) and ":" not in schedule else "custom"
     recipe = [
-        f"a peak learning rate of {model['lr']:g} on a {model['schedule']} schedule",
+        f"a peak learning rate of {model['lr']:g} on a {schedule} schedule",
         f"a weight decay of {model['weight_decay']:g}",
         f"batches of {data['batch_size']}"
         + f" windows of {data.get('window')} px" * bool(data.get("window")),
         f"the seed {config['seed_everything']}",
     ]
+    optimizer = _OPTIMIZERS.get(str(model["optimizer"]), "a custom optimiser")
     epochs, chosen = len(training.rows), training.best_epoch
     kept = f"{'averaged ' * bool(model['averaging'])}weights of epoch {chosen}"
     kept = kept if chosen else "logistic regression on the frozen backbone"
     sentences = [
         f"It was trained for {epochs} epoch{'s' * (epochs != 1)} on {training.hardware} by "
-        f"{_OPTIMIZERS[model['optimizer']]}, with {_listed(recipe)}.",
+        f"{optimizer}, with {_listed(recipe)}.",
         "The backbone was frozen." * (frozen == 1),
         f"Augmentation: {', '.join(training.augment.probs).replace('_', ' ') or 'none'}.",
         *(f"{remark}." for remark in training.remarks),
@@ -98,11 +100,11 @@ def _recipe(subject: Subject) -> str:
 
 
 def _scoring(subject: Subject) -> str:
-    sentences = [subject.scored.method]
-    if subject.model.task in ("detect", "segment"):
+    sentences = [subject.task.method]
+    if subject.task.labels.has_objects:
         chosen = ", chosen on validation" * bool(subject.training)
         sentences.append(f"That threshold was {subject.model.threshold:g}{chosen}.")
-    if any(scorer.intervals for scorer in subject.scorers.values()):
+    if any(evaluation.intervals for evaluation in subject.evaluations.values()):
         sentences.append(
             "95% intervals are from a jackknife over groups of related images, with Student's t, "
             "on Wilson's scale for shares and a logarithmic one for errors."

@@ -5,6 +5,7 @@ from typing import Any
 from PIL import Image
 
 from lightning_plants.core.images import load_image
+from lightning_plants.core.labels import LabelKind
 from lightning_plants.core.samples import IGNORE, Sample
 from lightning_plants.core.system.hardware import device_of
 from lightning_plants.datamodules.shapes import instance_map, semantic_map
@@ -19,12 +20,15 @@ def photo(sample: Sample, side: int = SIDE) -> Image.Image:
     return picture_of(Frame(sample.name, sample.source()), side)
 
 
-def with_truth(sample: Sample, picture: Image.Image, task: str) -> Image.Image:
-    if task == "semantic":
+def with_truth(sample: Sample, picture: Image.Image, kind: LabelKind) -> Image.Image:
+    """A copy of a photo, with its labels drawn on it."""
+    if kind.has_background:
         labels = semantic_map(sample, picture.size)
         return tinted(picture, labels * (labels != IGNORE))
     picture = (
-        tinted(picture, instance_map(sample, picture.size)) if task == "segment" else picture.copy()
+        tinted(picture, instance_map(sample, picture.size))
+        if kind.needs_outlines
+        else picture.copy()
     )
     draw_boxes(picture, sample.size, sample.boxes, list(map(colour_of, sample.labels.tolist())))
     return picture

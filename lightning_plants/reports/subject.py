@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lightning_plants.core.samples import Dataset
+from lightning_plants.core.task import Task
 from lightning_plants.datamodules.augment.pipeline import Augment
+from lightning_plants.evaluation.scoring import Evaluation
 from lightning_plants.reports.curves import Rows
 
 SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
@@ -25,25 +27,31 @@ class Training:
 class Subject:
     name: str
     dataset: Dataset
-    scorers: Mapping[str, Any]  # by split
+    evaluations: Mapping[str, Evaluation]  # by split
     is_synthetic: bool = False
     config: Mapping[str, Any] = field(default_factory=dict)  # the run's, where it is known
     area_limits: Sequence[float] | None = None
     training: Training | None = None  # none where a saved model is scored anew
 
     @property
-    def scored(self) -> Any:
-        """The scorer that the figures show: the test split's, if there is one."""
-        return list(self.scorers.values())[-1]
+    def scored(self) -> Evaluation:
+        """The evaluation that the figures show: the test split's, if there is one."""
+        return list(self.evaluations.values())[-1]
 
     @property
-    def inspected(self) -> Any:
+    def inspected(self) -> Evaluation:
         """The one whose images are shown: validation's, so that the test images stay unseen."""
-        return next(iter(self.scorers.values()))
+        return next(iter(self.evaluations.values()))
 
     @property
     def model(self) -> Any:
         return self.scored.model
 
-    def split_of(self, scorer: Any) -> str:
-        return next(SPLIT_NAMES[split] for split, own in self.scorers.items() if own is scorer)
+    @property
+    def task(self) -> Task:
+        return self.scored.task
+
+    def split_of(self, evaluation: Evaluation) -> str:
+        return next(
+            SPLIT_NAMES[split] for split, known in self.evaluations.items() if known is evaluation
+        )

@@ -1,1 +1,1 @@
-"""The Python interface: a function for each command."""
+"""The Python interface: a function for each command. Each refuses early, before torch loads."""

@@ -1,50 +1,45 @@
 """The files that hold a model's scores."""
 
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from lightning_plants.core import run_folder as files
+from lightning_plants.core.errors import print_traceback_if_debugging
+from lightning_plants.core.messages import by_caller, warn
+from lightning_plants.core.run_folder import RunFolder
 from lightning_plants.core.tables import write_csv
-from lightning_plants.evaluation.classification import ClassScorer
-from lightning_plants.evaluation.scorer import Scorer
-from lightning_plants.training import run_folder as files
-
-_MOST_CLASSES = 5000  # in a confusion matrix
+from lightning_plants.evaluation.scoring import Evaluation
 
 
 def write_tables(
-    folder: files.RunFolder, scorers: Mapping[str, Scorer[Any]], predictions: bool
+    folder: RunFolder, evaluations: Mapping[str, Evaluation], predictions: bool
 ) -> None:
-    for split, scorer in scorers.items():
-        scorer.evidence.save(folder.path / files.EVIDENCE.format(split))
-        names = scorer.model.class_names
-        if isinstance(scorer, ClassScorer) and len(names) <= _MOST_CLASSES:
-            counts = zip(names, scorer.confusion().tolist(), strict=True)
-            rows = [("true \\ predicted", *names), *((name, *row) for name, row in counts)]
-            write_csv(folder.path / files.CONFUSION.format(split), rows)
+    """Write each split's per-image statistics, its task's tables and, if asked, its predictions."""
+    for split, evaluation in evaluations.items():
+        evaluation.stats.save(folder.path / files.STATS.format(split))
+        for name, rows in evaluation.metric.tables(evaluation.samples, evaluation.results).items():
+            write_csv(folder.path / f"{name}_{split}.csv", rows)
     if predictions:
         lines = [
             (split, sample.name, *row)
-            for split, scorer in scorers.items()
-            for sample, result in zip(scorer.samples, scorer.results, strict=True)
-            for row in scorer.rows(sample, result)
+            for split, evaluation in evaluations.items()
+            for sample, result in zip(evaluation.samples, evaluation.results, strict=True)
+            for row in evaluation.metric.rows(sample, result)
         ]
-        columns = "split", "image", *next(iter(scorers.values())).columns
+        columns = "split", "image", *next(iter(evaluations.values())).metric.columns
         write_csv(folder.path / files.PREDICTIONS, [columns, *lines])
 
 
-def write_metrics(
-    folder: files.RunFolder, scorers: Mapping[str, Scorer[Any]], **more: float
-) -> None:
-    """It is written last, and so marks a finished run."""
-    scores = {split: scorer.metrics() for split, scorer in scorers.items()}
-    intervals = {split: scorer.intervals for split, scorer in scorers.items()}
+def write_metrics(folder: RunFolder, evaluations: Mapping[str, Evaluation], **more: float) -> None:
+    """Write `metrics.json`. It comes last, and so marks a finished run."""
+    scores = {split: evaluation.metrics() for split, evaluation in evaluations.items()}
+    intervals = {split: evaluation.intervals for split, evaluation in evaluations.items()}
     folder.write_json(files.METRICS, {**scores, **more, "intervals": intervals})
 
 
-def write_report(folder: files.RunFolder, training: Any = None, **subject: Any) -> list[Path]:
-    """Returns the plots' files. Whatever goes wrong here, the model and its scores are saved."""
+def write_report(folder: RunFolder, training: Any = None, **subject: Any) -> list[Path]:
+    """Write the report, and return its plots' files. A fault in it costs no model and no score."""
     try:
         from lightning_plants.reports import report
         from lightning_plants.reports.subject import Subject, Training
@@ -52,6 +47,7 @@ def write_report(folder: files.RunFolder, training: Any = None, **subject: Any) 
         about = Subject(**subject, training=training and Training(*training))
         return report.write_report(folder.path / files.REPORT, about)
     except Exception as error:
-        again = f"`lightning validate {folder.path} --out DIR` writes one"
-        print(f"The report could not be written ({error}). {again}.", file=sys.stderr)
+        print_traceback_if_debugging(error)
+        again = by_caller(f"lightning validate {folder} --out DIR", "lp.validate(run, out=...)")
+        warn(f"The report could not be written ({error}). `{again}` writes one.")
         return []

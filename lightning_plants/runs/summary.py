@@ -1,21 +1,21 @@
 """The sentences that say what a run uses and what it scored."""
 
 import math
-import sys
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from lightning_plants.core.errors import comma_list
+from lightning_plants.core.messages import warn
 from lightning_plants.core.samples import EXCLUDED, SPLITS, Dataset, describe_notes
 from lightning_plants.core.tables import shown
-from lightning_plants.evaluation.intervals import why_none
-from lightning_plants.evaluation.scores import titles_of
-from lightning_plants.models.model import Model
+from lightning_plants.core.task import Task
 
-if TYPE_CHECKING:  # `validate` need not wait for Lightning
+if TYPE_CHECKING:  # a refusal need not wait for torch
     from lightning.pytorch import Trainer
 
     from lightning_plants.datamodules.module import PlantData
+    from lightning_plants.evaluation.scoring import Evaluation
+    from lightning_plants.models.model import Model
 
 SAMPLE_NOTICE = (
     "No --data.root was given: this run uses the built-in synthetic sample, and its scores say "
@@ -25,13 +25,13 @@ SAMPLE_NOTICE = (
 
 def describe_data(dataset: Dataset) -> str:
     counts = [
-        f"{len(own)} {split}" for split in (*SPLITS, EXCLUDED) if (own := dataset.subset(split))
+        f"{count} {split}" for split in (*SPLITS, EXCLUDED) if (count := len(dataset.subset(split)))
     ]
-    classes = f"; classes: {comma_list(dataset.class_names)}" * bool(dataset.class_names)
+    classes = f"; classes: {comma_list(dataset.class_names)}" if dataset.class_names else ""
     return f"Data: {dataset.root} ({dataset.format}); {', '.join(counts)} images{classes}"
 
 
-def describe_model(model: Model, weights: str) -> str:
+def describe_model(model: "Model", weights: str) -> str:
     parts, count = model.architecture, sum(p.numel() for p in model.parameters())
     neck = f"{parts.neck} neck, " if parts.neck else ""
     return (
@@ -51,41 +51,36 @@ def describe_training(data: "PlantData", trainer: "Trainer") -> str:
     where, each = (f"{ranks} x {device.type}", " each") if ranks > 1 else (device, "")
     tile = data.preprocessing.tile
     what = f"{examples} tiles of {tile} px" if tile else "images"
-    each += f" windows of {data.window} px" * bool(data.window)
+    each += f" windows of {data.window} px" if data.window else ""
     return f"Training: {where}, {trainer.precision}, batches of {batch_size}{each}; {what} {pixels}"
 
 
-def describe_scores(metrics: Mapping[str, float], key: str = "{}") -> str:
-    """The scores whose names in `metrics` follow the pattern `key`."""
-    named = {title: key.replace("{}", name, 1) for name, title in titles_of(metrics).items()}
+def describe_scores(metrics: Mapping[str, float], task: Task, key: str = "{}") -> str:
+    """A task's scores, as far as `metrics` has them under names of the pattern `key`."""
+    named = {score.title: key.replace("{}", name, 1) for name, score in task.scores.items()}
     return "  ".join(
         f"{title} {metrics[name]:.3f}" for title, name in named.items() if name in metrics
     )
 
 
-def print_scores(scorers: Mapping[str, Any]) -> None:
+def score_lines(evaluations: Mapping[str, "Evaluation"]) -> Iterator[str]:
     """Each split's scores and intervals, with those of the untouched groups where it has them."""
-    for split, scorer in scorers.items():
-        metrics, intervals = scorer.overall(), scorer.intervals
-        print(f"  {split:4}  {describe_scores(metrics)}{_describe_untouched(metrics)}")
-        titles = titles_of(metrics)
-        sure = [
-            f"{titles[k]} {shown(intervals[k])}"
-            for k in scorer.headline
-            if k in titles and k in intervals
-        ]
-        print(
-            f"        95% intervals: {', '.join(sure)}"
-            if sure
-            else f"        {why_none(scorer.groups)}"
-        )
+    from lightning_plants.evaluation.intervals import why_none
+
+    for split, evaluation in evaluations.items():
+        metrics, task, intervals = evaluation.overall(), evaluation.task, evaluation.intervals
+        yield f"  {split:4}  {describe_scores(metrics, task)}{_describe_untouched(metrics, task)}"
+        titles = task.titles(intervals)
+        bounds = [f"{titles[k]} {shown(intervals[k])}" for k in task.headline if k in titles]
+        text = f"95% intervals: {', '.join(bounds)}" if bounds else why_none(evaluation.groups)
+        yield f"        {text}"
 
 
-def _describe_untouched(metrics: Mapping[str, float]) -> str:
-    """Where groups straddle the split: the scores without them, to follow the whole ones."""
+def _describe_untouched(metrics: Mapping[str, float], task: Task) -> str:
+    """The scores without the groups that straddle the split, where there are any."""
     if "untouched_images" not in metrics:
         return ""
-    count, scores = metrics["untouched_images"], describe_scores(metrics, "untouched_{}")
+    count, scores = metrics["untouched_images"], describe_scores(metrics, task, "untouched_{}")
     if not scores:
         return "  (every labelled image is related to a training image)"
     return f"  (the {count:.0f} images of untouched groups: {scores})"
@@ -93,6 +88,6 @@ def _describe_untouched(metrics: Mapping[str, float]) -> str:
 
 def print_notes(dataset: Dataset) -> None:
     for line in describe_notes(dataset.notes, 3):
-        print(f"Note: {line}", file=sys.stderr)
+        warn(f"Note: {line}")
     if any(len(places) > 3 for places in dataset.notes.values()):
-        print("`lightning audit` lists them all.", file=sys.stderr)
+        warn("`lightning audit` lists them all.")

@@ -1,7 +1,6 @@
 """A sweep's runs: the named ones, times a grid, from a file and the command line."""
 
 import itertools
-import json
 import math
 import re
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ import yaml
 
 from lightning_plants.configs import shipped
 from lightning_plants.core.errors import UserError, comma_list, require, unknown_name
+from lightning_plants.runs.training.request import option_text
 
 MOST_RUNS = 1000
 _KEYS = ("config", "runs", "grid", "seeds")
@@ -27,49 +27,36 @@ class Sweep:
     seeds: list[int] = field(default_factory=list)
 
     def variants(self, common: list[str]) -> dict[str, list[str]]:
-        """Each one's options, by its title. `common` are those that all share."""
-        swept = {*self.grid, *(key for own in self.runs.values() for key in own)}
-        given = {word.lstrip("-").partition("=")[0] for word in common if word.startswith("--")}
+        """Each run's options, by its title. `common` are those that all share."""
+        swept = {*self.grid, *(key for settings in self.runs.values() for key in settings)}
+        fixed = {word.lstrip("-").partition("=")[0] for word in common if word.startswith("--")}
         for key in swept:
             require(
                 not _OF_THE_SPLIT.fullmatch(key),
                 f"{key} cannot be swept: a sweep's runs share one data set and one split.",
             )
             require(key != "seed_everything", "Give the seeds with --seeds, as --seeds 0,1,2.")
-            require(key not in given, f"--{key} is swept. Change its values with --grid {key}=A,B.")
+            require(key not in fixed, f"--{key} is swept. Change its values with --grid {key}=A,B.")
         count = math.prod(map(len, (self.runs or [0], self.seeds or [0], *self.grid.values())))
         require(count <= MOST_RUNS, f"That is {count} runs, and the limit is {MOST_RUNS}.")
         require(
             count > 1, "Give something to sweep, as --grid model.lr=0.001,0.003 or --seeds 0,1,2."
         )
         variants = {}
-        for name, own in (self.runs or {"": {}}).items():
+        for name, settings in (self.runs or {"": {}}).items():
             for values in itertools.product(*self.grid.values()):
                 point = dict(zip(self.grid, values, strict=True))
-                words = [f"{key.rpartition('.')[2]}={_text(value)}" for key, value in point.items()]
+                words = [
+                    f"{key.rpartition('.')[2]}={option_text(value)}" for key, value in point.items()
+                ]
                 title = " ".join([name, *words]).strip() or self.name
                 require(title not in variants, f"'{title}' comes twice. Give each value once.")
-                variants[title] = [f"--{k}={_text(v)}" for k, v in (own | point).items()]
+                variants[title] = [f"--{k}={option_text(v)}" for k, v in (settings | point).items()]
         return variants
 
 
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, default=str)
-
-
-def parse_axis(text: str) -> tuple[str, list[Any]]:
-    """`model.lr=0.001,0.003`; the values are those of a YAML list."""
-    key, _, values = text.partition("=")
-    try:
-        listed = yaml.safe_load(f"[{values}]")
-    except yaml.YAMLError:
-        listed = []
-    require(bool(key and listed), f"--grid is '{text}'. Write it as model.lr=0.001,0.003.")
-    return key.strip().lstrip("-"), listed
-
-
 def read_sweep(configs: list[str]) -> Sweep:
-    """If the first config is a sweep file, its own config stands in its place."""
+    """Plan a sweep of these configs. The first may be a sweep file, which names its own config."""
     first = Path(configs[0]).expanduser()
     path = first if first.is_file() else shipped("sweeps").get(first.stem)
     try:
@@ -90,9 +77,9 @@ def read_sweep(configs: list[str]) -> Sweep:
             content.get("config"), str
         ),
         "`runs` maps names to settings": isinstance(runs, dict)
-        and all(isinstance(own, dict | None) for own in runs.values()),
+        and all(isinstance(run, dict | None) for run in runs.values()),
         "`grid` maps settings to lists of values": isinstance(grid, dict)
-        and all(isinstance(own, list) and own for own in grid.values()),
+        and all(isinstance(axis, list) and axis for axis in grid.values()),
         "`seeds` lists whole numbers": isinstance(seeds, list)
         and all(type(x) is int for x in seeds),
     }
@@ -102,5 +89,5 @@ def read_sweep(configs: list[str]) -> Sweep:
     )
     beside = path.parent / content["config"]
     base = str(beside) if beside.is_file() else content["config"]
-    runs = {str(name): {str(k): v for k, v in (own or {}).items()} for name, own in runs.items()}
+    runs = {str(name): {str(k): v for k, v in (run or {}).items()} for name, run in runs.items()}
     return Sweep(path.stem, [base, *configs[1:]], runs, {str(k): v for k, v in grid.items()}, seeds)

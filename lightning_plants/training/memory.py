@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 
 from lightning_plants.core.errors import UserError
-from lightning_plants.core.system.hardware import free_memory
+from lightning_plants.core.protocols import has_fixed_size
+from lightning_plants.core.system.hardware import device_of, free_memory
 from lightning_plants.models.autoencoder import Autoencoder
+from lightning_plants.models.folding import evaluating
 from lightning_plants.models.model import Model
 
 _PROBE_SIDE = 256
@@ -16,10 +18,15 @@ _BYTES_A_PIXEL = 100  # float copies of the image and the grids that augmentatio
 
 
 def out_of_memory(detail: str, batch_size: int | None = None) -> UserError:
+    """The error for a batch that does not fit. `batch_size` is the largest that does, if known."""
     smaller = f"--data.batch_size {batch_size} or less" if batch_size else "a smaller batch size"
-    smaller = f"{smaller} (--trainer.accumulate_grad_batches makes up for it), "
+    fewer = (
+        ""
+        if batch_size == 0
+        else f"{smaller} (--trainer.accumulate_grad_batches makes up for it), "
+    )
     return UserError(
-        f"A batch does not fit in memory: {detail}. Use {smaller * (batch_size != 0)}"
+        f"A batch does not fit in memory: {detail}. Use {fewer}"
         "a smaller --data.image_size or a smaller --model.backbone."
     )
 
@@ -44,7 +51,7 @@ def check_batch_fits(
     """
     multiple = model.encoder.size_multiple
     side = min(size, math.ceil(_PROBE_SIDE / multiple) * multiple)
-    if getattr(model.encoder.backbone, "fixed_size", False):
+    if has_fixed_size(model.encoder.backbone):
         side = size
     activations = _saved_bytes(model, side) * (size / side) ** 2 * (0.5 if mixed else 1)
     an_image = activations + _BYTES_A_PIXEL * size**2
@@ -71,11 +78,8 @@ def _saved_bytes(model: Model, side: int) -> int:
             saved[storage.data_ptr()] = storage.nbytes()
         return tensor.detach()
 
-    modes = {layer: layer.training for layer in model.modules()}
     run = model.loss_terms if isinstance(model, Autoencoder) else model.encoder
-    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(count, lambda x: x):
-        model.eval()
-        run(torch.zeros(1, 3, side, side))
-    for layer, mode in modes.items():
-        layer.training = mode
+    hooks = torch.autograd.graph.saved_tensors_hooks(count, lambda x: x)
+    with torch.enable_grad(), hooks, evaluating(model):
+        run(torch.zeros(1, 3, side, side, device=device_of(model)))
     return sum(saved.values())

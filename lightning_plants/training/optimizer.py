@@ -1,22 +1,45 @@
 """The optimiser, and what each layer learns at."""
 
+import inspect
 from collections import defaultdict
-from typing import Any, Literal
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import nn
+from torch.optim import Optimizer
 
-OptimizerName = Literal["adamw", "adam", "sgd", "rmsprop"]
+from lightning_plants.core.errors import require, unknown_name
+from lightning_plants.core.protocols import HasLayers, MayBeRandom
+from lightning_plants.core.registry import OPTIMIZERS, Registry, is_import_path
+
+NAMES = ("adamw", "adam", "sgd", "rmsprop")
+CUSTOM = "custom"  # what a checkpoint calls a user's own optimiser or schedule
+
+
+def resolved(choice: Any, names: Iterable[str], registry: Registry) -> Any:
+    """One of the shipped `names` as it is; or the factory that a user gives or names."""
+    if isinstance(choice, str) and is_import_path(choice):
+        return registry.find(choice)
+    if isinstance(choice, str) and choice not in (*names, CUSTOM):
+        raise unknown_name(f"--model.{registry.kind}", choice, names, "Or give module:factory.")
+    return choice
+
+
+def require_recorded(choice: Any, kind: str) -> None:
+    """Refuse to train on where a checkpoint could not record the user's own."""
+    require(choice != CUSTOM, f"This was trained with your own --model.{kind}. Give it again.")
 
 
 def freeze_first(backbone: nn.Module, share: float) -> None:
-    """Fix this share of the layers that have weights, and their BatchNorm statistics.
+    """Freeze this share of the layers that have weights, and their BatchNorm statistics.
 
     A share stops short at a layer that published weights have left random.
     """
     layers = [layer for layer in backbone.modules() if list(layer.parameters(recurse=False))]
     for layer in layers[: round(share * len(layers))]:
-        if share < 1 and getattr(layer, "is_random", False):
+        if share < 1 and isinstance(layer, MayBeRandom) and layer.is_random:
             break
         for parameter in layer.parameters(recurse=False):
             parameter.requires_grad_(False)
@@ -26,50 +49,81 @@ def freeze_first(backbone: nn.Module, share: float) -> None:
         backbone.eval()
 
 
-def backbone_scales(backbone: Any, scale: float, layer_decay: float) -> dict[nn.Parameter, float]:
-    """Factors on the learning rate: `scale` for the last layer, less for each one before it."""
-    scales = dict.fromkeys(backbone.parameters(), scale)
-    layers = backbone.layers() if _has_layers(backbone) else []
-    for depth, layer in enumerate(reversed(layers)):
-        scales |= dict.fromkeys(layer, scale * layer_decay**depth)
-    return scales
+@dataclass
+class OptimizerRecipe:
+    """Makes a model's optimiser: a fused one by its name, or a user's own.
+
+    A user's factory gets the parameter groups, and a class the learning rate too. Only the
+    backbone's factors on the learning rate are applied to what it makes.
+    """
+
+    choice: str | Callable[..., Optimizer]
+    weight_decay: float
+    momentum: float
+    backbone_scale: float = 1.0
+    layer_decay: float = 1.0
+
+    def __post_init__(self) -> None:
+        self.choice = resolved(self.choice, NAMES, OPTIMIZERS)
+
+    def make(self, model: Any, lr: float) -> Optimizer:
+        require_recorded(self.choice, "optimizer")
+        groups, scales = self._groups(model, (p for p in model.parameters() if p.requires_grad))
+        if isinstance(self.choice, str):
+            optimizer = self._shipped(groups, lr)
+        else:
+            optimizer = self.choice(groups, **{"lr": lr} if isinstance(self.choice, type) else {})
+        for group, scale in zip(optimizer.param_groups, scales, strict=False):
+            group["lr"] *= scale
+        return optimizer
+
+    def extend(self, optimizer: Optimizer, model: Any, parameters: Iterable[Any]) -> None:
+        """Add parameters to an optimiser, at the point that its schedule has reached."""
+        first = optimizer.param_groups[0]
+        progress = first["lr"] / first["initial_lr"] if first.get("initial_lr") else 1
+        for group, scale in zip(*self._groups(model, parameters), strict=True):
+            peak = optimizer.defaults["lr"] * scale
+            optimizer.add_param_group(group | {"lr": peak * progress, "initial_lr": peak})
+
+    def _groups(self, model: Any, parameters: Iterable[Any]) -> tuple[list[Any], list[float]]:
+        """Parameter groups, and each one's factor on the learning rate."""
+        is_shipped, is_scaled = (
+            isinstance(self.choice, str),
+            (self.backbone_scale, self.layer_decay) != (1, 1),
+        )
+        scales = self._scales(model.encoder.backbone) if is_scaled else {}
+        alike: dict[tuple[float, bool], list[nn.Parameter]] = defaultdict(list)
+        for parameter in parameters:
+            is_matrix = sum(length > 1 for length in parameter.shape) > 1
+            alike[scales.get(parameter, 1.0), is_shipped and is_matrix].append(parameter)
+        keys = sorted(alike, reverse=True)
+        groups: list[dict[str, Any]] = [{"params": alike[key]} for key in keys]
+        if is_shipped:  # biases, norms and tokens take no weight decay
+            for group, (_, decays) in zip(groups, keys, strict=True):
+                group["weight_decay"] = self.weight_decay if decays else 0.0
+        return groups, [scale for scale, _ in keys]
+
+    def _scales(self, backbone: Any) -> dict[nn.Parameter, float]:
+        """`backbone_scale` for the backbone's last layer, and less for each one before it."""
+        scales = dict.fromkeys(backbone.parameters(), self.backbone_scale)
+        # A user's backbone may well keep its modules in an attribute of this name.
+        has_layers = isinstance(backbone, HasLayers) and inspect.ismethod(backbone.layers)
+        for depth, layer in enumerate(reversed(backbone.layers()) if has_layers else ()):
+            scales |= dict.fromkeys(layer, self.backbone_scale * self.layer_decay**depth)
+        return scales
+
+    def _shipped(self, groups: list[Any], lr: float) -> Optimizer:
+        if self.choice == "rmsprop":
+            return torch.optim.RMSprop(groups, lr, foreach=True)
+        if self.choice == "sgd":
+            is_sharded = hasattr(groups[0]["params"][0], "to_local")  # which fused SGD cannot take
+            return torch.optim.SGD(groups, lr, self.momentum, fused=not is_sharded)
+        adam = torch.optim.AdamW if self.choice == "adamw" else torch.optim.Adam
+        return adam(groups, lr, (self.momentum, 0.999), fused=True)
 
 
-def _has_layers(backbone: Any) -> bool:
-    """A user's backbone may well keep its modules in an attribute of this name."""
-    return callable(getattr(type(backbone), "layers", None))
-
-
-def make_optimizer(
-    model: nn.Module,
-    name: OptimizerName,
-    lr: float,
-    weight_decay: float,
-    momentum: float,
-    scales: dict[nn.Parameter, float],
-) -> torch.optim.Optimizer:
-    """A fused optimiser. Biases, norms and tokens take no weight decay."""
-    alike: dict[tuple[float, bool], list[nn.Parameter]] = defaultdict(list)
-    for parameter in model.parameters():
-        if parameter.requires_grad:
-            decays = sum(length > 1 for length in parameter.shape) > 1
-            alike[scales.get(parameter, 1.0), decays].append(parameter)
-    groups = [
-        {"params": alike[scale, decays], "lr": lr * scale, "weight_decay": weight_decay * decays}
-        for scale, decays in sorted(alike, reverse=True)
-    ]
-    if name == "rmsprop":
-        return torch.optim.RMSprop(groups, foreach=True)
-    if name == "sgd":
-        is_sharded = hasattr(next(model.parameters()), "to_local")  # which fused SGD cannot take
-        return torch.optim.SGD(groups, momentum=momentum, fused=not is_sharded)
-    adam = torch.optim.AdamW if name == "adamw" else torch.optim.Adam
-    return adam(groups, betas=(momentum, 0.999), fused=True)
-
-
-def clip_gradients(
-    optimizer: torch.optim.Optimizer, limit: float, algorithm: str | None, scaler: Any
-) -> None:
+def clip_gradients(optimizer: Optimizer, limit: float, algorithm: str | None, scaler: Any) -> None:
+    """Clip by norm or by value."""
     # A fused optimiser undoes fp16's loss scaling itself, so these gradients still carry it.
     if scaler is not None and optimizer.defaults.get("fused"):
         limit *= scaler.get_scale()

@@ -1,6 +1,5 @@
 """A frozen backbone's features, computed once, and a linear layer fitted to them."""
 
-import copy
 import itertools
 import math
 import zlib
@@ -9,12 +8,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Features
-from lightning_plants.core.system.distributed import gathered, own_rank
+from lightning_plants.core.system.distributed import current_rank, gathered
 from lightning_plants.core.system.threads import with_progress
 from lightning_plants.datamodules.augment.pipeline import Augment
 from lightning_plants.datamodules.disk_cache import DiskCache
@@ -28,18 +27,6 @@ _PENALTY = 1.5  # on the squared weights, against the summed loss; chosen on fiv
 _CHUNK = 16_384
 
 
-class _Given(nn.Module):
-    def forward(self, pooled: Tensor) -> Features:
-        return Features((), pooled, (0, 0))
-
-
-def head_only(model: Model) -> Model:
-    """The same model, for batches that hold pooled features in place of images."""
-    view = copy.copy(model)
-    view._modules = {**model._modules, "encoder": _Given()}
-    return view
-
-
 class FeatureStore:
     """Features by image and view. They are kept in the cache folder, for later runs and folds."""
 
@@ -50,11 +37,11 @@ class FeatureStore:
         # What it makes of one picture tells apart its weights, its code and the precision.
         identity = zlib.crc32(self._encode(pattern).tobytes())
         name = "features", data.dataset.root, model.architecture, model.preprocessing, identity
-        self._memo = DiskCache(name)
-        self._known: dict[tuple[Any, ...], np.ndarray] = self._memo.recall() or {}
+        self._cache = DiskCache(name)
+        self._known: dict[tuple[Any, ...], np.ndarray] = self._cache.recall() or {}
 
     def views(self, samples: Sequence[Sample], probs: Mapping[str, float]) -> Views:
-        """For each combination of the `TWO_WAY` augmentations in `chances`."""
+        """Compute features for each combination of the `TWO_WAY` augmentations in `probs`."""
         ways = [
             tuple(itertools.compress(probs, applies))
             for applies in itertools.product((False, True), repeat=len(probs))
@@ -66,20 +53,21 @@ class FeatureStore:
         def key(sample: Sample) -> tuple[Any, ...]:
             return sample.name, sample.stamp, way
 
-        rank, data = own_rank(), self._data
-        own = samples[rank.number :: rank.of]
-        if missing := [sample for sample in own if key(sample) not in self._known]:
+        rank, data = current_rank(), self._data
+        share = samples[rank.number :: rank.of]
+        if missing := [sample for sample in share if key(sample) not in self._known]:
             augment = Augment(way, dict.fromkeys(way, 1.0), data.preprocessing.image_size)
             pixels = data.pixels.to(self._device)
             loader = BatchLoader(missing, pixels, data.batch_size, augment=augment if way else None)
-            batches = with_progress(loader, "Computing features" * (rank.number == 0), len(loader))
+            label = "Computing features" if rank.number == 0 else None
+            batches = with_progress(loader, label, len(loader))
             rows = np.concatenate([self._encode(batch.images) for batch in batches])
             self._known |= zip(map(key, missing), rows, strict=True)
         before = len(self._known)
-        for part in gathered({key(sample): self._known[key(sample)] for sample in own}):
+        for part in gathered({key(sample): self._known[key(sample)] for sample in share}):
             self._known |= part
         if missing or len(self._known) > before:
-            self._memo.keep(self._known)
+            self._cache.keep(self._known)
         return torch.from_numpy(np.stack([self._known[key(sample)] for sample in samples]))
 
     @torch.no_grad()
@@ -99,8 +87,9 @@ def solve_head(head: Any, pooled: Tensor, labels: Tensor, weights: Tensor) -> No
         total.backward()
         value = total.item()
         for chunk in zip(*(x.split(_CHUNK) for x in (pooled, labels, weights)), strict=True):
-            given, wanted, weight = (x.to(device) for x in chunk)
-            losses = F.cross_entropy(head(Features((), given, (0, 0))), wanted, reduction="none")
+            features, gt_labels, weight = (x.to(device) for x in chunk)
+            logits = head(Features((), features, (0, 0)))
+            losses = F.cross_entropy(logits, gt_labels, reduction="none")
             loss = (losses * weight).sum() / len(labels)
             loss.backward()
             value += loss.item()

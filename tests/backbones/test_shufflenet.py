@@ -60,7 +60,7 @@ def test_published_weights_are_asked_of_torchvision(theirs, monkeypatch):
         raise OSError("no route to host")
 
     monkeypatch.setattr(fetch, unreachable)
-    with pytest.raises(lp.UserError, match="no route to host.*pretrained false"):
+    with pytest.raises(lp.UserError, match="no route to host.*pretrained=False"):
         lp.create_backbone("shufflenet_v2", pretrained=True)
 
 

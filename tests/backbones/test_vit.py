@@ -92,7 +92,7 @@ def test_missing_weights_stop_with_the_ways_out(monkeypatch):
 
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
-    ways = "(?s)vit-mae-large.*no route.*pretrained FOLDER.*vit_base_mae.*pretrained false"
+    ways = "(?s)vit-mae-large.*no route.*pretrained` FOLDER.*vit_base_mae.*pretrained=False"
     with pytest.raises(lp.UserError, match=ways):
         lp.create_backbone("vit_large_mae", pretrained=True)
     with pytest.raises(lp.UserError, match="no published weights"):

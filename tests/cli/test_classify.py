@@ -9,6 +9,7 @@ import lightning_plants as lp
 from helpers import class_folders, noise, write
 from lightning_plants.backbones.vit import VisionTransformer
 from lightning_plants.cli.main import main
+from lightning_plants.core.labels import IMAGE_CLASS
 from lightning_plants.datamodules.synthetic.sample import sample_folder
 from lightning_plants.models.file import ModelFile
 
@@ -44,7 +45,7 @@ def test_a_classifier_learns_and_every_way_of_asking_agrees(cli):
     assert json.loads(cli("test", "run", "--json")) == pytest.approx(scores, abs=1e-5)
     assert "recall" in cli("validate", "run").splitlines()[-1]
 
-    samples = lp.read_dataset(sample_folder(384, "classify")).subset("test")
+    samples = lp.read_dataset(sample_folder(384, IMAGE_CLASS)).subset("test")
     found = lp.load("run").predict([sample.path for sample in samples])
     written = [row for row in table("run/predictions.csv") if row[0] == "test"]
     assert [(s.name, one.name) for s, one in zip(samples, found, strict=True)] == [
@@ -84,7 +85,7 @@ def test_pretraining_leaves_a_panel_and_scores_under_fixed_masks(cli, pretrained
         json.loads(cli("validate", pretrained, "--json", f"--data.batch_size={n}")) for n in (7, 64)
     ]
     assert scores == [pytest.approx(metrics(pretrained)["val"], abs=1e-6)] * 2
-    with pytest.raises(lp.UserError, match="mae_probe --model.weights"):
+    with pytest.raises(lp.UserError, match=r'lp.fit\("mae_probe".*"weights"'):
         lp.load(pretrained).predict(noise(0))
 
 

@@ -21,7 +21,7 @@ def started(monkeypatch):
         runs.append(Path(arguments[-2]).name)
         return main(arguments)
 
-    monkeypatch.setattr("lightning_plants.runs.series.call", call)
+    monkeypatch.setattr("lightning_plants.runs.processes.call", call)
     return runs
 
 

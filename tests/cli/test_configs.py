@@ -12,6 +12,7 @@ from PIL import Image
 import lightning_plants as lp
 from helpers import noise, write, yolo_folder
 from lightning_plants.configs import shipped
+from lightning_plants.core.task import task_named
 from lightning_plants.datamodules.named_sets import GreenWall
 from lightning_plants.training.schedule import epochs_for
 
@@ -59,7 +60,7 @@ def test_the_cascades_detector_sees_the_greenery_alone():
     images = {}
     for task in ("detect", "semantic"):
         data = GreenWall(image_size=64, sample_scenes=24)
-        data.set_task(task)
+        data.prepare_for(task_named(task))
         images[task] = next(iter(data.loader("train", torch.device("cpu"))))
     black = data.preprocessing.as_pixels(images["detect"].images).sum(-1) == 0
     assert (

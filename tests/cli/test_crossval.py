@@ -27,7 +27,7 @@ def folds_run(monkeypatch):
                 return -9
             return main(command)
 
-    monkeypatch.setattr("lightning_plants.runs.series.call", folds := Folds())
+    monkeypatch.setattr("lightning_plants.runs.processes.call", folds := Folds())
     return folds
 
 
@@ -55,8 +55,7 @@ def test_each_image_is_predicted_once_by_a_model_that_never_saw_it(cli, tmp_path
 def test_a_stopped_run_goes_on_unless_something_changed(cli, refusal, tmp_path, folds_run):
     root, out = class_folders(tmp_path / "data", 9), "--out=runs/shufflenet-crossval-1"
     folds_run.stop = 2
-    with pytest.raises(SystemExit, match="1"):
-        cli(*CROSSVAL)
+    assert "Fold 2 has stopped" in refusal(*CROSSVAL)
     assert "other settings" in refusal(*CROSSVAL, out, "--model.lr=0.5")
     added = write(root / "fern/new.jpg", noise(99))
     assert "other data" in refusal(*CROSSVAL, out)

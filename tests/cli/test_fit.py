@@ -10,7 +10,7 @@ import yaml
 from safetensors.torch import load_file
 
 import lightning_plants as lp
-from helpers import QUICK, REPO, python, write, yolo_folder
+from helpers import QUICK, REPO, python, table, write, yolo_folder
 from lightning_plants.core.losses import divided
 from lightning_plants.heads.yolo import YoloHead
 
@@ -34,7 +34,7 @@ def test_the_run_folder_follows_the_design(run):
         "test": 120,
     }
     checkpoint = torch.load(run / "checkpoints/last.ckpt", weights_only=True)
-    assert (checkpoint["epoch"], checkpoint["format_version"]) == (3, 2)
+    assert (checkpoint["epoch"], checkpoint["format_version"]) == (3, 3)
     assert "synthetic sample" in (run / "report.html").read_text()
 
 
@@ -55,6 +55,24 @@ def test_the_saved_config_reruns_the_run_into_a_new_folder(cli):
     assert "runs/mae_yolo-2" in cli(*FIT, "--trainer.max_epochs=1")
 
 
+def test_early_stopping_stops_and_a_csv_logger_writes(cli, tmp_path):
+    stopping = (
+        "{class_path: EarlyStopping, init_args: {monitor: val/loss, patience: 2, min_delta: 99}}"
+    )
+    logger = "{class_path: CSVLogger, init_args: {save_dir: own}}"
+    options = (
+        f"--trainer.callbacks={stopping}",
+        f"--trainer.logger={logger}",
+        "--trainer.max_epochs=9",
+    )
+    cli(*FIT, "--data.root", yolo_folder(tmp_path / "data"), "--out=run", *options)
+    history, logged = table("run/metrics.csv"), table("own/lightning_logs/version_0/metrics.csv")
+    assert len(history) == 3
+    for key in ("train/loss", "val/loss", "val/map"):
+        values = [float(row[key]) for row in logged if row[key]]
+        assert values == pytest.approx([float(row[key]) for row in history], rel=1e-5)
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -62,10 +80,8 @@ def test_the_saved_config_reruns_the_run_into_a_new_folder(cli):
         ["--trainer.accumulate_grad_batches=2", "--data.batch_size=1"],
         ["--model.optimizer=rmsprop", "--trainer.check_val_every_n_epoch=5"],
         ["--model.optimizer=sgd", "--trainer.num_sanity_val_steps=1", "--trainer.max_steps=1"],
-        ["--trainer.callbacks+=EarlyStopping", "--trainer.callbacks.monitor=val/map50"],
         ["--trainer.fast_dev_run=true"],
         ["--trainer.limit_val_batches=0", "--trainer.enable_checkpointing=false"],
-        ["--trainer.logger={class_path: CSVLogger, init_args: {save_dir: own}}"],
     ],
     ids=str,
 )
@@ -113,7 +129,9 @@ def test_wandb_gets_the_config_curves_and_scores_offline_and_no_photos():
     assert config["model"] == yaml.safe_load(Path("run/config.yaml").read_text())["model"]
     rows = list(csv.DictReader(Path("run/metrics.csv").read_text().splitlines()))
     for key in ("train/loss_box", "val/map50"):
-        assert [row[key] for row in history if key in row] == [float(row[key]) for row in rows]
+        logged = {row["epoch"]: row[key] for row in history if key in row}
+        in_file = {int(row["epoch"]): float(row[key]) for row in rows}
+        assert logged == pytest.approx(in_file, rel=1e-6)  # Lightning logs in float32
     metrics = json.loads(Path("run/metrics.json").read_text())
     assert metrics["test"]["map50"] in [row.get("best/test/map50") for row in history]
     sent = {path.name.split("_")[0] for path in folder.glob("files/media/images/report/*")}

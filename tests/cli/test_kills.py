@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 
 from helpers import QUICK, free_port, table, yolo_folder
 from lightning_plants.cli.main import main
-from lightning_plants.tasks import Task
+from lightning_plants.training.module import PlantModule
 
 pytestmark = pytest.mark.slow
 KILLS = int(os.environ.get("KILLS", 2))
@@ -143,7 +143,7 @@ def test_sigterm_ends_every_rank_and_the_job_resumes(options, nodes, stops):
 def test_memory_is_flat_over_200_epochs(monkeypatch):
     held, process = [], psutil.Process()
     monkeypatch.setattr(
-        Task, "on_train_epoch_end", lambda _: held.append(process.memory_info().rss)
+        PlantModule, "on_train_epoch_end", lambda _: held.append(process.memory_info().rss)
     )
     assert main([*FIT, "--data.batch_size=8", "--trainer.max_epochs=200", "--save_every=0.5"]) == 0
     print("growth, MB:", (held[-1] - held[40]) / 1e6)

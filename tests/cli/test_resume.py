@@ -15,8 +15,8 @@ from safetensors.torch import load_file
 import lightning_plants as lp
 from helpers import QUICK, noise, snapshot, table, write, yolo_folder
 from lightning_plants.cli.main import main
-from lightning_plants.tasks import Task
-from lightning_plants.training.run_folder import RunFolder
+from lightning_plants.core.run_folder import RunFolder
+from lightning_plants.training.module import PlantModule
 
 FIT = "fit", "-c", "mae_yolo", *QUICK, "--data.root=data", "--data.batch_size=2"
 SAMPLE = "--data.sample_scenes=20", "--data.batch_size=4", "--trainer.max_epochs=3"
@@ -45,7 +45,7 @@ def during(monkeypatch):
     """Does something once, at the start of a hook's nth call."""
 
     def arrange(hook, nth, act):
-        original, calls = getattr(Task, hook), []
+        original, calls = getattr(PlantModule, hook), []
 
         def counted(*args, **kwargs):
             calls.append(1)
@@ -53,7 +53,7 @@ def during(monkeypatch):
                 act()
             return original(*args, **kwargs)
 
-        monkeypatch.setattr(Task, hook, counted)
+        monkeypatch.setattr(PlantModule, hook, counted)
 
     return arrange
 
@@ -189,10 +189,12 @@ def test_slurms_signal_saves_and_requeues_and_the_new_job_goes_on(cli, stop, tmp
 def test_loggers_get_each_epoch_once_and_their_failure_ends_nothing(
     cli, during, monkeypatch, caplog
 ):
-    epochs, logger = [], "--trainer.logger={class_path: CSVLogger, init_args: {save_dir: own}}"
+    epochs = {"train/loss": [], "val/map": [], "seconds": []}
+    logger = "--trainer.logger={class_path: CSVLogger, init_args: {save_dir: own}}"
 
     def log_metrics(self, metrics, step=None):
-        epochs.append(metrics.get("epoch"))
+        for key in metrics.keys() & epochs.keys():
+            epochs[key].append(metrics["epoch"])
         raise ConnectionError("unreachable")
 
     monkeypatch.setattr(CSVLogger, "log_metrics", log_metrics)
@@ -200,7 +202,7 @@ def test_loggers_get_each_epoch_once_and_their_failure_ends_nothing(
     during("on_train_epoch_start", 4, lambda: 1 / 0)  # with epoch 1 saved, and three logged
     with pytest.raises(ZeroDivisionError):
         cli(*fit)
-    assert "after epoch 1" in cli(*fit) and list(filter(None, epochs)) == [1, 2, 3, 4, 5]
+    assert "after epoch 1" in cli(*fit) and list(epochs.values()) == [[1, 2, 3, 4, 5]] * 3
     assert [row["epoch"] for row in table("run/metrics.csv")] == list("12345")
     assert caplog.text.count("Training goes on") == 2
 

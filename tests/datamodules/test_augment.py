@@ -53,7 +53,7 @@ def test_there_are_the_papers_fourteen():
     ids=str,
 )
 def test_boxes_and_masks_follow_the_pixels(names, seed):
-    before, (images, (boxes, labels, valid, instances, semantic, _), _) = augmented(names, seed)
+    before, (images, (boxes, labels, valid, instances, semantic, *_), *_) = augmented(names, seed)
     assert not torch.equal(images, before.images.float())
     for label in (1, 2, 3):
         channel = images[:, label - 1]
@@ -80,7 +80,7 @@ def test_boxes_and_masks_follow_the_pixels(names, seed):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_mixup_shows_and_labels_both_images(seed):
-    before, (images, (boxes, labels, valid, instances, semantic, _), _) = augmented(
+    before, (images, (boxes, labels, valid, instances, semantic, *_), *_) = augmented(
         ["mixup"], seed, 1
     )
     assert valid.sum() == 2 * before.targets.valid.sum()

@@ -30,7 +30,7 @@ def test_a_group_stays_on_one_side_in_every_fold(tmp_path):
 
 def test_a_class_with_too_few_images_or_groups_is_named(tmp_path):
     root = class_folders(tmp_path / "data", 9)
-    with pytest.raises(lp.UserError, match=r"fern \(3\).*--folds 3"):
+    with pytest.raises(lp.UserError, match=r"fern \(3\).*`folds` 3"):
         make_folds(DatasetReader(root, Options("classify", group_by=r"\w+/plant\d")), 4)
     for file in sorted(root.glob("moss/*"))[2:]:
         file.unlink()

@@ -11,6 +11,7 @@ from PIL import Image
 import lightning_plants as lp
 from helpers import noise, write, yolo_folder
 from lightning_plants.core.samples import IGNORE
+from lightning_plants.core.task import task_named
 from lightning_plants.datamodules.augment.pipeline import NAMES
 from lightning_plants.datamodules.disk_cache import DiskCache, store_folder
 from lightning_plants.datamodules.loading import cache
@@ -29,7 +30,7 @@ def root(tmp_path):
 
 def data(root, task="detect", **options):
     module = lp.PlantData(str(root), image_size=64, batch_size=4, **options)
-    module.set_task(task)
+    module.prepare_for(task_named(task))
     return module
 
 

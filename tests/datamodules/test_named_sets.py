@@ -10,6 +10,7 @@ from scipy.io import savemat
 import lightning_plants as lp
 from helpers import QUICK, noise, said, splits, write, yolo_folder
 from lightning_plants.core.registry import DATASETS
+from lightning_plants.core.task import task_named
 from lightning_plants.datamodules.named_sets import Oxford17
 
 BOX = """<annotation><object><name>dry</name>
@@ -19,7 +20,7 @@ OUTLINE = json.dumps({"shapes": [{"label": "greenery", "points": [[1, 1], [9, 1]
 
 def read(name, root, task, **options):
     data = DATASETS.find(name)(root=str(root), image_size=32, **options)
-    data.set_task(task)
+    data.prepare_for(task_named(task))
     return data.dataset
 
 

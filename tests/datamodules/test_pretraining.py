@@ -32,7 +32,7 @@ def test_the_test_images_of_a_later_classifier_are_left_out(tmp_path):
     shutil.copy(root / tested, root / "copy.jpg")
     loose = {f"shot{index}.jpg": "train" for index in range(6)}
     assert splits(read(root)) == later | loose | {"copy.jpg": "excluded"}
-    assert "--data.format unlabelled" in said(read(root))
+    assert "`format` unlabelled" in said(read(root))
     assert not read(root, format="unlabelled").subset("test")
 
 
@@ -48,6 +48,6 @@ def test_unlabelled_photos_beside_a_labelled_set_are_used(tmp_path):
 def test_broken_labels_name_the_way_round_them(tmp_path):
     root = yolo_folder(tmp_path / "data")
     write(root / "labels/val/a.txt", "0 0.5\n")
-    with pytest.raises(lp.UserError, match="(?s)val/a.txt.*--data.format unlabelled"):
+    with pytest.raises(lp.UserError, match="(?s)val/a.txt.*`format` unlabelled"):
         read(root)
     assert len(read(root, format="unlabelled").subset("train")) == 6

@@ -6,10 +6,10 @@ import torch
 from PIL import Image
 
 import lightning_plants as lp
-from helpers import narrow_model, write
+from helpers import write
 from lightning_plants.core.samples import Sample
+from lightning_plants.core.task import task_named
 from lightning_plants.datamodules.loading.windows import chosen_image_size, chosen_window
-from lightning_plants.models.folding import fold_fixed_norms
 
 
 @pytest.mark.parametrize(
@@ -39,8 +39,8 @@ def test_a_windows_boxes_lie_on_its_objects_wherever_the_images_are_kept(tmp_pat
     epochs = []
     for place in ("device", "disk", "none"):
         data = lp.PlantData(str(tmp_path), 192, 4, cache=place, window=64)
-        data.set_task("detect")
-        epochs.append(list(data.train_dataloader()))
+        data.prepare_for(task_named("detect"))
+        epochs.append([batch[:3] for batch in data.train_dataloader()])
     torch.testing.assert_close(epochs[1:], [epochs[0]] * 2, atol=0, rtol=0)
     assert len(epochs[0]) == 5 and next(iter(data.val_dataloader())).images.shape[-1] == 192
     seen = 0
@@ -55,26 +55,3 @@ def test_a_windows_boxes_lie_on_its_objects_wherever_the_images_are_kept(tmp_pat
             else:
                 assert len(white) <= 0.3 * 16 * 24
     assert seen > 12
-
-
-@pytest.mark.parametrize("name", ["timm/mobilenetv4_conv_small", "resnet_light", "mc_resnet"])
-def test_folding_keeps_the_results_and_the_weights(name):
-    backbone, images = narrow_model(name, "gfl").encoder.backbone, torch.randn(4, 3, 64, 64)
-    backbone(images)
-    before, weights = (
-        backbone.eval().requires_grad_(False)(images).maps,
-        list(backbone.state_dict()),
-    )
-    fold_fixed_norms(backbone, lambda: backbone(images).pooled)
-    assert any("forward" in vars(layer) for layer in backbone.modules())
-    torch.testing.assert_close(backbone(images).maps, before, atol=1e-4, rtol=1e-3)
-    assert list(backbone.state_dict()) == weights
-
-
-def test_neighbours_that_do_not_run_in_turn_are_not_folded():
-    layers = torch.nn.Sequential(torch.nn.Conv2d(3, 3, 1), torch.nn.BatchNorm2d(3)).requires_grad_(
-        False
-    )
-    layers(images := torch.randn(2, 3, 4, 4) + 5)
-    fold_fixed_norms(layers.eval(), lambda: layers[1](layers[0](images).relu()))
-    assert "forward" not in vars(layers[0])

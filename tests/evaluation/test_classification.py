@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from lightning_plants.evaluation.classification import score_classes
+from lightning_plants.tasks.classify.metric import score_classes
 
 
 @pytest.mark.parametrize("seed", range(5))

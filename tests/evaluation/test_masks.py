@@ -14,7 +14,7 @@ from lightning_plants.core.structures import Detections
 from lightning_plants.datamodules.shapes import decode_runs, ellipse, encode_runs
 from lightning_plants.evaluation.detection import score_detections
 from lightning_plants.evaluation.scores import OF_PIXELS, score_counts
-from lightning_plants.evaluation.semantic import count_pixels, pixel_confusion
+from lightning_plants.tasks.semantic.metric import count_pixels, pixel_confusion
 
 AXIS = torch.linspace(-1, 1, 28)
 DISC = (AXIS[:, None].square() + AXIS.square() < 1).float()
@@ -110,7 +110,7 @@ def test_iou_and_dice_equal_scikit_learns():
     truth = torch.tensor([0, 0, 1, 2, 255], dtype=torch.uint8)[torch.randint(5, (3, 20, 30))]
     predicted = torch.where(torch.rand(3, 20, 30) < 0.6, truth % 255, torch.randint(4, (3, 20, 30)))
     counts = sum(
-        count_pixels(pixel_confusion(*pair, 5)) for pair in zip(truth, predicted, strict=True)
+        count_pixels(pixel_confusion(*pair, 5), 5) for pair in zip(truth, predicted, strict=True)
     )
     scores, known = (
         score_counts(counts, OF_PIXELS, "abcde"),

@@ -26,13 +26,17 @@ def scenes(task):
         shapes = [encode_runs(instances == index + 1) for index in kept]
         boxes = scene.boxes[kept].clip(max=(96, 64, 96, 64)).astype(np.float32)
         label = seed % 2 if task == "classify" else None
-        yield Sample(Path(), f"{seed}.png", (96, 64), boxes, labels, shapes, label=label)
+        value = float((instances > 0).mean() * 100) if task == "regress" else None
+        yield Sample(
+            Path(), f"{seed}.png", (96, 64), boxes, labels, shapes, label=label, value=value
+        )
 
 
 @pytest.mark.parametrize(
     ("backbone", "head", "options", "steps", "wanted"),
     [
         ("resnet_light", "linear", {}, 40, {"acc1": 1}),
+        ("resnet_light", "value", {}, 120, {"r2": 0.95}),
         ("mc_resnet", "gfl", {}, 120, {"map50": 0.95, "map": 0.7}),
         ("mc_resnet", "gfl", {"assigner": "aligned"}, 120, {"map50": 0.95, "map": 0.7}),
         ("mc_resnet", "faster_rcnn", {}, 160, {"map50": 0.95, "map": 0.6}),
@@ -50,11 +54,13 @@ def scenes(task):
 )
 def test_a_head_overfits(backbone, head, options, steps, wanted):
     model = narrow_model(backbone, head, size=96, **options)
-    samples = list(scenes(model.task))
+    samples = list(scenes(model.task.name))
     loader = BatchLoader(
         samples, Pixels(samples, model.preprocessing), 4, model.task, num_classes=3
     )
-    ((images, targets, _),) = loader
+    ((images, targets, *_),) = loader
+    if head == "value":
+        model.task.fit_to_labels(model, samples)
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimizer, 0.01, total_steps=steps, pct_start=0.1

@@ -12,8 +12,8 @@ import lightning_plants as lp
 from helpers import REPO, blocks, narrow_model, python, save_turned, write
 from lightning_plants.cli.main import main
 from lightning_plants.datamodules.synthetic.scenes import draw_scene
-from lightning_plants.inference.agreement import difference
 from lightning_plants.inference.onnx import export
+from lightning_plants.inference.onnx.agreement import difference
 
 PHOTOS = [draw_scene(seed).image.resize((150, 110)) for seed in range(5)]
 
@@ -70,7 +70,7 @@ def test_an_export_that_differs_fails_and_leaves_no_file(refusal, run, exported,
     wrong = onnx.load(exported)
     largest = max(wrong.graph.initializer, key=lambda tensor: len(tensor.raw_data))
     largest.raw_data = largest.raw_data[4:] + largest.raw_data[:4]
-    monkeypatch.setattr(export, "to_onnx", lambda _: wrong)
+    monkeypatch.setattr("lightning_plants.runs.export.to_onnx", lambda _: wrong)
     assert "does not give the original's results" in refusal("export", run, "--out=a.onnx")
     assert not list(Path().iterdir())
     assert "exists already" in refusal("export", run, f"--out={exported}")
@@ -83,6 +83,7 @@ def test_an_export_that_differs_fails_and_leaves_no_file(refusal, run, exported,
         ("shufflenet_v2_csp", "linear", {}),
         ("mc_resnet", "gfl", {}),
         ("res_swin", "unet", {}),
+        ("resnet_light", "value", {}),
         ("resnet_light", "faster_rcnn", {}),
         ("resnet_light_sam", "faster_rcnn", {"c4": True, "roi_size": 4}),
         ("vit_tiny_mae", "mask_rcnn", {}),

@@ -74,7 +74,7 @@ def test_a_model_file_never_imports_a_name_that_it_holds(run, tmp_path):
 def test_damaged_foreign_and_newer_files_are_refused(run, tmp_path):
     save_file({"weight": torch.zeros(1)}, tmp_path / "foreign")
     cut = write(tmp_path / "cut", (run / "model.safetensors").read_bytes()[:-100])
-    for path in (tmp_path / "foreign", cut, run / "checkpoints/last.ckpt"):
+    for path in (tmp_path / "foreign", cut):
         with pytest.raises(lp.UserError, match="not a lightning_plants model"):
             lp.load(path)
     with pytest.raises(lp.UserError, match=r"lightning_plants 9\.0, in a newer"):

@@ -14,6 +14,7 @@ import lightning_plants as lp
 from helpers import QUICK, noise, write, yolo_folder
 from lightning_plants.core.boxes import paired_iou
 from lightning_plants.core.preprocessing import Preprocessing
+from lightning_plants.core.task import task_named
 from lightning_plants.core.tiles import tiles_of
 from lightning_plants.inference.predictor import Predictor
 
@@ -23,13 +24,13 @@ class FindsRed(torch.nn.Module):
 
     def __init__(self, task, side):
         super().__init__()
-        self.task, self.preprocessing = task, Preprocessing(side, tile=side)
+        self.task, self.preprocessing = task_named(task), Preprocessing(side, tile=side)
 
     def predict(self, images, threshold):
         return [self.find((image[0] > 1.5).float()) for image in images]
 
     def find(self, red):
-        if self.task == "semantic":
+        if self.task.name == "semantic":
             return torch.stack([1 - red, red])
         places = ndimage.find_objects(ndimage.label(red)[0])
         boxes = torch.tensor([[x.start, y.start, x.stop, y.stop] for y, x in places]).float()

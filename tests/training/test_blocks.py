@@ -1,5 +1,6 @@
 import copy
 import shutil
+from contextlib import ExitStack
 
 import pytest
 import torch
@@ -33,9 +34,11 @@ def test_blocks_are_found(backbone, count):
 def test_recomputing_keeps_the_gradients_and_saves_memory():
     plain = small_model()
     lean = copy.deepcopy(plain)
-    blocks.recompute_activations(lean)
+    blocks.recompute_activations(lean, undo := ExitStack())
     torch.testing.assert_close(gradients(lean), gradients(plain))
     assert _saved_bytes(lean, 64) < 0.8 * _saved_bytes(plain, 64)
+    undo.close()
+    assert _saved_bytes(lean, 64) == _saved_bytes(plain, 64)
 
 
 @pytest.mark.slow
@@ -44,9 +47,10 @@ def test_recomputing_keeps_the_gradients_and_saves_memory():
 def test_compiled_blocks_share_one_graph_and_keep_the_gradients():
     plain = small_model()
     compiled = copy.deepcopy(plain)
-    blocks.compile_blocks(compiled)
-    torch._dynamo.utils.counters.clear()
-    torch.testing.assert_close(gradients(compiled), gradients(plain), atol=1e-4, rtol=1e-3)
+    with ExitStack() as undo:
+        blocks.compile_blocks(compiled, undo)
+        torch._dynamo.utils.counters.clear()
+        torch.testing.assert_close(gradients(compiled), gradients(plain), atol=1e-4, rtol=1e-3)
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == 1
 
 

@@ -7,7 +7,7 @@ from helpers import SMALL, needs_gpu, random_targets, small_model
 from lightning_plants.core.losses import divided
 from lightning_plants.core.structures import Targets
 from lightning_plants.models.model import Architecture
-from lightning_plants.training.fast_path.capture import CapturedLoss, own_gradients
+from lightning_plants.training.fast_path.capture import CapturedLoss, detach_gradients
 
 CLASSIFIER = Architecture("timm/resnet10t", "linear")
 GFL = Architecture("shufflenet_v2", "gfl", head_options={"assigner": "aligned"})
@@ -27,7 +27,7 @@ def compare_with_eager(device, autocast=False, architecture=SMALL, **tolerance):
                 with torch.autocast(device, torch.bfloat16, autocast, cache_enabled=False):
                     losses = divided(loss(images, targets))
                 sum(losses.values()).backward()
-            own_gradients(replayed)
+            detach_gradients(replayed)
         gradients = ({n: p.grad for n, p in m.named_parameters()} for m in (replayed, eager))
         torch.testing.assert_close(*gradients, **tolerance)
         torch.testing.assert_close(replayed.state_dict(), eager.state_dict(), **tolerance)

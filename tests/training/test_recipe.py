@@ -7,14 +7,14 @@ from helpers import small_model
 from lightning_plants.core.system.hardware import has_bf16
 from lightning_plants.training.callbacks.averaging import WeightAverage
 from lightning_plants.training.callbacks.checkpoints import AtomicCheckpointIO
-from lightning_plants.training.optimizer import backbone_scales, make_optimizer
+from lightning_plants.training.optimizer import OptimizerRecipe
 from lightning_plants.training.schedule import Schedule
 
 
 def test_learning_rates_fall_by_layer_and_only_matrices_decay():
     model = small_model()
     vit = model.encoder.backbone
-    optimizer = make_optimizer(model, "adamw", 1.0, 0.1, 0.9, backbone_scales(vit, 0.2, 0.5))
+    optimizer = OptimizerRecipe("adamw", 0.1, 0.9, 0.2, 0.5).make(model, lr=1.0)
     of = {p: (g["lr"], g["weight_decay"]) for g in optimizer.param_groups for p in g["params"]}
     assert of[model.head.convs[0].weight] == (1.0, 0.1)
     assert of[vit.blocks[1].qkv.weight] == (0.2, 0.1)

@@ -11,7 +11,6 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import lightning_plants as lp
 from helpers import SMALL, full_targets
-from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.structures import Batch
 from lightning_plants.datamodules.augment.pipeline import NAMES, Augment
 from lightning_plants.models.model import Architecture
@@ -87,15 +86,14 @@ def test_the_guard_catches_hazards(hazard):
         ),
         (lp.Segmenter, Architecture("res_swin", "unet")),
         (lp.Segmenter, Architecture("shufflenet_v2", "unet", head_options={"dice_weight": 1})),
+        (lp.Regressor, Architecture("shufflenet_v2", "value")),
         (lp.MaskedAutoencoder, replace(SMALL, head="mae", head_options={"depth": 1})),
     ],
 )
 def test_the_training_step_reads_nothing_on_the_host(kind, architecture):
-    task = kind(architecture.backbone, head=architecture.head)
-    task.model, task.average = (
-        task.model_class(architecture, "abc", Preprocessing(64)).to("meta") for _ in "ab"
-    )
-    task.on_train_start()
+    task = kind(**vars(architecture), pretrained=False, classes=list("abc"), image_size=64)
+    task.model.to("meta")
+    task.average.to("meta")
     averager = WeightAverage(task.model, task.average, 0.1)
     raw = Batch(
         torch.zeros(4, 3, 64, 64, dtype=torch.uint8),

@@ -48,7 +48,7 @@ function actionsOf(page) {
     "accept-all": editing((editor) => {
       if (pointer.tool === "polygon") pointer.endPolygon();
       else if (folder.objects) editor.accept(editor.proposals);
-      else if (page.model?.task === "classify" && page.photo.classes) editor.change({ label: page.photo.classes[0][0] });
+      else if (page.model?.names_class && page.photo.classes) editor.change({ label: page.photo.classes[0][0] });
     }),
     "are-empty": settle(true),
     "are-to-do": settle(false),
@@ -56,8 +56,7 @@ function actionsOf(page) {
     "download-table": () => {
       const { name, classes } = page.photo;
       const rows = classes.length ? classes : page.found.map((own) => [own.name, own.score, ...own.box]);
-      const value = page.model.task === "semantic" ? "share" : "score";
-      const titles = ["image", "class", value, ...(classes.length ? [] : ["x1", "y1", "x2", "y2"])];
+      const titles = ["image", "class", page.model.unit, ...(classes.length ? [] : ["x1", "y1", "x2", "y2"])];
       download(csv([titles, ...rows.map((row) => [name, ...row])]), `${stem()}_result.csv`);
     },
   };
@@ -144,7 +143,7 @@ async function start() {
   Object.assign($("threshold"), { min: Math.floor(model.lowest * 100) / 100, value: model.threshold });
   page.editor.threshold = model.threshold;
   page.learn(model.class_names);
-  for (const option of $("order").options) option.hidden &&= model.task === "semantic";
+  for (const option of $("order").options) option.hidden &&= !(model.finds_objects || model.names_class);
   page.refresh();
   await page.propose();
 }

@@ -167,7 +167,7 @@ export class Page {
 
   async overlay() {
     const { photo, view } = this;
-    const wanted = () => ($("explain").checked ? "explanation" : this.model.task === "semantic" ? "drawing" : null);
+    const wanted = () => ($("explain").checked ? "explanation" : this.model.unit === "share" ? "drawing" : null);
     const kind = wanted();
     const picture = kind && photo ? await api.bitmap(this.overlayPath(kind)) : null;
     if (photo === this.photo && kind === wanted()) view.overlay = picture;

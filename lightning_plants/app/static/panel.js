@@ -27,9 +27,9 @@ function results(page) {
   const { photo, model, editor, isEditable, folder } = page;
   if (!photo?.classes) return [];
   if (photo.classes.length) {
-    const accepts = isEditable && folder.classes && model.task === "classify";
-    return photo.classes.map(([name, chance]) => {
-      const value = `${(100 * chance).toFixed(1)}%`;
+    const accepts = isEditable && folder.classes && model.names_class;
+    return photo.classes.map(([name, number]) => {
+      const value = model.unit === "value" ? String(Number(number.toPrecision(4))) : `${(100 * number).toFixed(1)}%`;
       const properties = accepts ? { onclick: () => page.choose(name) } : {};
       return line(accepts ? "button" : "div", page.colourOf(name), name, value, properties);
     });
@@ -41,7 +41,7 @@ function results(page) {
 
 export function refreshPanel(page) {
   const { folder, model, photo, editor, pointer, isEditable, isAnnotating } = page;
-  const findsObjects = ["detect", "segment"].includes(model?.task);
+  const findsObjects = model?.finds_objects;
   const unsettled = isAnnotating ? folder.statuses.split("n").length - 1 : 0;
   show({
     folder: folder.photos,

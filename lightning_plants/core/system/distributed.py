@@ -19,7 +19,7 @@ class Rank(NamedTuple):
 ALONE = Rank()
 
 
-def own_rank() -> Rank:
+def current_rank() -> Rank:
     """This process's rank, or `ALONE` outside a distributed job."""
     joined = dist.is_available() and dist.is_initialized()
     return Rank(dist.get_rank(), dist.get_world_size()) if joined else ALONE
@@ -27,7 +27,7 @@ def own_rank() -> Rank:
 
 def summed(values: Tensor) -> Tensor:
     """The sum of a tensor over the ranks, with no read on the host. Every rank must call it."""
-    if own_rank().of > 1:
+    if current_rank().of > 1:
         values = values.clone()
         dist.all_reduce(values)
     return values
@@ -35,16 +35,16 @@ def summed(values: Tensor) -> Tensor:
 
 def gathered(value: T) -> list[T]:
     """Each rank's value, in their order. Every rank must call it."""
-    if own_rank().of == 1:
+    if current_rank().of == 1:
         return [value]
-    values: list[Any] = [None] * own_rank().of
+    values: list[Any] = [None] * current_rank().of
     dist.all_gather_object(values, value)
     return values
 
 
 def largest(values: list[int], device: torch.device) -> list[int]:
     """Each value's maximum over the ranks. Every rank must call it."""
-    if own_rank().of == 1:
+    if current_rank().of == 1:
         return values
     dist.all_reduce(
         joined := torch.tensor(values, dtype=torch.int32, device=device), dist.ReduceOp.MAX

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_plants.core.errors import UserError, first_line, require
+from lightning_plants.core.protocols import Exports
 from lightning_plants.core.structures import Outputs
 from lightning_plants.inference.onnx.runtime import export_library
 from lightning_plants.models.file import describe
@@ -21,16 +22,12 @@ from lightning_plants.models.model import Model
 
 OPSET = 18
 _MOST_BYTES = 2**31  # of one protobuf message
-_OUTPUTS = {
-    "detect": ("images", "boxes", "scores", "labels"),
-    "segment": ("images", "boxes", "scores", "labels", "masks"),
-}
 
 
 class _Graph(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.model, self.names = model, _OUTPUTS.get(model.task, ("chances",))
+        self.model, self.names = model, model.task.output_names
 
     def forward(self, pixels: Tensor, threshold: Tensor | float = 0.0) -> tuple[Tensor, ...]:
         images = self.model.preprocessing.normalise(pixels.permute(0, 3, 1, 2))
@@ -40,7 +37,7 @@ class _Graph(nn.Module):
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """The exporter and the quantiser remark on much that a user cannot act on."""
+    """Silence the exporter and the quantiser, which remark on much that a user cannot act on."""
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
@@ -73,10 +70,10 @@ def _translations() -> dict[Any, Any]:
 
 
 def check_exportable(model: Model) -> None:
-    if model.task == "pretrain":
-        model.predict(torch.empty(0))  # which says why it cannot
+    """Refuse a model that cannot become an ONNX file, before any work is done."""
+    model.task.result_class()  # which refuses a task that predicts nothing
     require(
-        hasattr(model.head, "outputs"),
+        isinstance(model.head, Exports),
         f"The head '{model.architecture.head}' has no `outputs`, which an export needs. "
         "See docs/extending.md.",
     )
@@ -92,7 +89,7 @@ def to_onnx(model: Model) -> Any:
     plain = copy.deepcopy(model).to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     graph, side = _Graph(plain.requires_grad_(False)).eval(), model.preprocessing.canvas_size
     inputs = {"pixels": torch.zeros(2, side, side, 3, dtype=torch.uint8)}
-    if model.task in _OUTPUTS:
+    if model.task.labels.has_objects:
         inputs["threshold"] = torch.tensor(model.threshold)
     try:
         with quietly():
@@ -117,7 +114,7 @@ def to_onnx(model: Model) -> Any:
     for part in (proto.graph, *proto.graph.node, *proto.graph.value_info, *proto.graph.input):
         del part.metadata_props[:]  # stack traces, with the paths of this machine
     if "threshold" in inputs:  # an input with a value of its own may be left out
-        own = np.array(model.threshold, np.float32)
-        proto.graph.initializer.append(onnx.numpy_helper.from_array(own, "threshold"))
+        default = np.array(model.threshold, np.float32)
+        proto.graph.initializer.append(onnx.numpy_helper.from_array(default, "threshold"))
     onnx.helper.set_model_props(proto, describe(model))
     return proto

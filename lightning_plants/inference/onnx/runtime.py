@@ -34,7 +34,7 @@ class _UpToTheCanvas(Preprocessing):
 
 
 class ExportedModel(nn.Module):
-    """It runs in ONNX Runtime: on a GPU if that is its CUDA build, and otherwise on the CPU."""
+    """A model that runs in ONNX Runtime: on a GPU with its CUDA build, or else on the CPU."""
 
     def __init__(self, path: Path) -> None:
         super().__init__()
@@ -44,7 +44,9 @@ class ExportedModel(nn.Module):
         options.log_severity_level = 4  # its errors are raised as well
         # Between two batches the cores are needed to decode photos.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        wanted = ["CUDAExecutionProvider"] * torch.cuda.is_available() + ["CPUExecutionProvider"]
+        wanted = ["CPUExecutionProvider"]
+        if torch.cuda.is_available():
+            wanted.insert(0, "CUDAExecutionProvider")
         providers = [name for name in wanted if name in runtime.get_available_providers()]
         try:
             self._session = runtime.InferenceSession(path, options, providers)
@@ -55,12 +57,12 @@ class ExportedModel(nn.Module):
             ) from error
         saved = ModelFile.described(path, self._session.get_modelmeta().custom_metadata_map)
         self.task, self.class_names, self.threshold = saved.task, saved.class_names, saved.threshold
-        self.architecture = saved.architecture
+        self.architecture, self.calibration = saved.architecture, saved.calibration
         self.preprocessing = _UpToTheCanvas(**vars(saved.preprocessing))
 
     def predict(self, pixels: Tensor, threshold: float = 0.001) -> list[Any]:
         inputs = {"pixels": pixels.contiguous().cpu().numpy()}
-        if self.task in ("detect", "segment"):
+        if self.task.labels.has_objects:
             inputs["threshold"] = np.array(threshold, np.float32)
         names = [output.name for output in self._session.get_outputs()]
         values = (torch.from_numpy(x).to(pixels.device) for x in self._session.run(names, inputs))

@@ -27,20 +27,20 @@ def launched_job() -> dict[str, int]:
 
 
 def is_first_rank() -> bool:
-    """As the launcher's variables tell, before torch is imported."""
+    """Whether this is the job's first process, by the launcher's variables alone."""
     if "TORCHELASTIC_RUN_ID" in os.environ:
         return os.environ["RANK"] == "0"
     names = ("SLURM_PROCID",) if launched_job() else ("LOCAL_RANK", "NODE_RANK")
     return all(os.environ.get(name, "0") == "0" for name in names)
 
 
-def engine(given: Any, accelerator: str) -> dict[str, Any]:
+def engine(asked: Any, accelerator: str) -> dict[str, Any]:
     """The Trainer's `devices`, `num_nodes`, `strategy` and `plugins`, for the user's settings."""
     import torch
     from lightning.pytorch.plugins.environments import LightningEnvironment
     from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy, Strategy
 
-    job, devices, nodes = launched_job(), given.devices, given.num_nodes
+    job, devices, nodes = launched_job(), asked.devices, asked.num_nodes
     on_cpu = accelerator == "cpu"
     if isinstance(devices, str) and devices.removeprefix("-").isdecimal():
         devices = int(devices)
@@ -63,13 +63,13 @@ def engine(given: Any, accelerator: str) -> dict[str, Any]:
             "fewer, check CUDA_VISIBLE_DEVICES, or use --trainer.accelerator cpu.",
         )
     elif on_cpu and not job:
-        no_gpu = "has no GPU and " * (given.accelerator == "auto")
+        no_gpu = "has no GPU and " if asked.accelerator == "auto" else ""
         require(
             count <= max(2, cores()),
             f"--trainer.devices asks for {count} devices, and this machine {no_gpu}offers "
             f"{cores()} CPU cores. Ask for fewer.",
         )
-    strategy, world = given.strategy, count * nodes
+    strategy, world = asked.strategy, count * nodes
     require(
         strategy in ("auto", "ddp", "fsdp", "ddp_find_unused_parameters_true")
         or (isinstance(strategy, Strategy) and type(strategy).__name__ != "FSDPStrategy"),
@@ -81,14 +81,16 @@ def engine(given: Any, accelerator: str) -> dict[str, Any]:
     elif strategy == "ddp" or (strategy == "auto" and world > 1):
         strategy = DDPStrategy(gradient_as_bucket_view=True)
     # In a SLURM job that did not use srun, Lightning would wait for processes that nobody starts.
-    unnamed = not any(hasattr(plugin, "main_address") for plugin in as_list(given.plugins))
-    own = [LightningEnvironment()] if world > 1 and nodes == 1 and not job and unnamed else []
-    plugins = [*as_list(given.plugins), *own]
+    unnamed = not any(hasattr(plugin, "main_address") for plugin in as_list(asked.plugins))
+    environment = (
+        [LightningEnvironment()] if world > 1 and nodes == 1 and not job and unnamed else []
+    )
+    plugins = [*as_list(asked.plugins), *environment]
     return {"devices": devices, "num_nodes": nodes, "strategy": strategy, "plugins": plugins}
 
 
 def end_with_first_rank(trainer: "Trainer") -> None:
-    """Lightning's first process stops the job if another dies. Nothing does if it dies itself."""
+    """End this rank if the first one dies. Lightning sees only to the other way round."""
     if trainer.local_rank > 0 and not launched_job():
         parent = psutil.Process(os.getppid())
 
@@ -111,5 +113,5 @@ def leave_job(code: int) -> NoReturn:
 
 
 def as_list(value: Any) -> list[Any]:
-    """A trainer setting that takes none, one or several."""
-    return value if isinstance(value, list) else [value] if value else []
+    """A trainer setting that takes none, one or several, as a list."""
+    return list(value) if isinstance(value, list | tuple) else [value] if value else []

@@ -1,36 +1,30 @@
 """A run that ends early says why, what is kept, and how to go on."""
 
-import argparse
 import os
-import shlex
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
-from lightning_plants.core.errors import UserError
-from lightning_plants.runs.training.devices import launched_job, leave_job
+from lightning_plants.core.errors import UserError, raised_in_user_code
+from lightning_plants.core.messages import warn
+from lightning_plants.runs.processes import end_by_signal
+from lightning_plants.runs.training.devices import leave_job
 from lightning_plants.training.callbacks.checkpoints import REQUEUE, Stopped
 from lightning_plants.training.callbacks.divergence import Diverged
 from lightning_plants.training.memory import is_out_of_memory, out_of_memory
-from lightning_plants.training.run_folder import CONFIG
 
 _GRACE_SECONDS = 15
 _LOST_RANK = ("Connection closed by peer", "Connection reset by peer", "NCCL", "gloo")
 
 
-def resume_command(run: Path, given: argparse.Namespace) -> str:
-    words = ["lightning", "fit", "-c", str(run / CONFIG), "--out", str(run), "--resume"]
-    launcher = "  # under the same torchrun or srun" * bool(launched_job())
-    return shlex.join(words + ["--predictions"] * given.predictions) + launcher
-
-
 @contextmanager
-def explaining_ends(is_first: bool, salvage: Callable[[bool], str]) -> Iterator[None]:
-    """`salvage` is told whether the run can go on, and returns the sentences on what is kept."""
+def explaining_ends(is_first: bool, save: Callable[[bool], str]) -> Iterator[None]:
+    """Turn an early end into a message.
+
+    `save` is told whether the run can be resumed, and returns the sentences on what it kept.
+    """
     try:
         yield
     except (Stopped, SystemExit) as stop:  # Lightning turns a second Ctrl-C into an exit with 1
@@ -38,27 +32,29 @@ def explaining_ends(is_first: bool, salvage: Callable[[bool], str]) -> Iterator[
         if not is_first:
             _wait_for_first_rank()
             leave_job(128 + number)
-        print(f"Stopped by {signal.Signals(number).name}.{salvage(True)}", file=sys.stderr)
+        warn(f"Stopped by {signal.Signals(number).name}.{save(True)}")
         if number == REQUEUE:
             _requeue()
-        raise SystemExit(128 + number) from None
+        end_by_signal(number)
     except (UserError, OSError) as error:
+        if raised_in_user_code(error):
+            raise
         if isinstance(error, Diverged) and not is_first:
             _wait_for_first_rank()
             leave_job(2)
-        raise UserError(f"{error}{salvage(not isinstance(error, Diverged))}") from error
+        raise UserError(f"{error}{save(not isinstance(error, Diverged))}") from error
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error):
             raise out_of_memory(str(error).partition(". ")[0] or "it ran out") from error
         if any(sign in str(error) for sign in _LOST_RANK):
             cause = f"Another process of this job has died or cannot be reached: {error}"
-            print(cause + salvage(True), file=sys.stderr)
+            warn(cause + save(True))
             leave_job(1)
         raise
 
 
 def _wait_for_first_rank() -> None:
-    """A rank that failed at once would get the first one killed while it saves."""
+    """Give the first rank time to save. It would be killed if this one ended at once."""
     with suppress(KeyboardInterrupt):
         time.sleep(_GRACE_SECONDS)
 
@@ -71,6 +67,6 @@ def _requeue() -> None:
     if job := task or env.get("SLURM_JOB_ID"):
         try:
             subprocess.run(["scontrol", "requeue", job], check=True, timeout=60)
-            print(f"SLURM job {job} is queued again.", file=sys.stderr)
+            warn(f"SLURM job {job} is queued again.")
         except (OSError, subprocess.SubprocessError) as error:
-            print(f"SLURM job {job} cannot be queued again ({error}).", file=sys.stderr)
+            warn(f"SLURM job {job} cannot be queued again ({error}).")

@@ -1,27 +1,38 @@
 """A run's settings, through LightningCLI: configs, then their sample blocks, then the options."""
 
 import itertools
+import pydoc
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 from jsonargparse import ArgumentError, Namespace
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from omegaconf.errors import OmegaConfBaseException
 
-from lightning_plants.core.errors import UserError, did_you_mean
-from lightning_plants.core.registry import BACKBONES, DATASETS, HEADS, REGISTRIES, is_import_path
+import lightning_plants
+from lightning_plants import tasks
+from lightning_plants.core.errors import UserError, did_you_mean, raised_in_user_code
+from lightning_plants.core.messages import by_caller
+from lightning_plants.core.registry import DATASETS, HEADS, REGISTRIES, is_import_path, is_shipped
+from lightning_plants.core.run_folder import CONFIG_VERSION
 from lightning_plants.datamodules.module import PlantData
 from lightning_plants.models.file import ModelFile
-from lightning_plants.models.model import needs_of
-from lightning_plants.runs.training.devices import as_list
-from lightning_plants.runs.training.recipes import FORMAT_VERSION, Recipe
-from lightning_plants.tasks import Task
+from lightning_plants.models.model import needs_of, task_of
+from lightning_plants.runs.training.request import Request
+from lightning_plants.training.module import PlantModule
+from lightning_plants.training.optimizer import CUSTOM
 from lightning_plants.training.schedule import epochs_for
 
+Layer = dict[str, Any]  # settings, as a config holds them
+
+# Imported, so that a config can name one by its class alone.
+_MODULES = [getattr(lightning_plants, name) for name in tasks.MODULES]
+_FOR_DATALOADERS = {"classes", "image_size"}  # arguments of a module that a folder settles
 _DEFAULTS = {
     "data": {"class_path": f"{PlantData.__module__}.PlantData"},
     "trainer": {"devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False},
@@ -29,18 +40,16 @@ _DEFAULTS = {
 
 
 class Settings(LightningCLI):
-    """Parses, and builds the task and the data. The trainer is built once the run has a folder."""
+    """Parses a request, and builds the module and the data, but not yet the trainer."""
 
-    model: Task
+    model: PlantModule
     datamodule: PlantData
 
-    def __init__(
-        self, recipes: Sequence[Recipe], overrides: Sequence[str], full_size: bool = False
-    ) -> None:
-        self.full_size = full_size  # passes over the sample blocks
-        self.recipes, self.overrides = recipes, _with_class_paths(overrides)
+    def __init__(self, request: Request, full_size: bool = False) -> None:
+        self.request, self.full_size = request, full_size  # which passes over the sample blocks
+        self.recipes, self.overrides = request.recipes, _with_class_paths(request.options)
         super().__init__(
-            Task,
+            PlantModule,
             PlantData,
             subclass_mode_model=True,
             subclass_mode_data=True,
@@ -59,16 +68,19 @@ class Settings(LightningCLI):
         )
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        full = [[_as_argument(recipe.settings)] for recipe in self.recipes]
-        layers, self.config = full, self._parse(full, self.overrides)
+        layers = [recipe.settings for recipe in self.recipes]
+        self.config = self._parse(layers)
         on_sample = self.config.data.init_args.root is None and not self.full_size
         if on_sample and any(recipe.sample for recipe in self.recipes):
-            layers = []
-            for layer, recipe in zip(full, self.recipes, strict=True):
-                layers += [layer, [_as_argument(recipe.sample)]]
-            self.config = self._parse(layers, self.overrides)
-        self._take_backbone_from_weights(layers)
-        self._forget_options_of_replaced_parts(layers)
+            layers = [
+                layer for recipe in self.recipes for layer in (recipe.settings, recipe.sample)
+            ]
+            self.config = self._parse(layers)
+        if self.config.model.init_args.weights:
+            layers += self._parts_of_weights()
+            self.config = self._parse(layers)
+        if (kept := self._without_options_of_replaced_parts(layers)) != layers:
+            self.config = self._parse(kept)
         if (model := self.config.model.init_args).weights:
             model.weights = str(Path(model.weights).expanduser().absolute())
         data = self.config.data.init_args
@@ -77,43 +89,61 @@ class Settings(LightningCLI):
         if data.get("split_file") and Path(data.split_file).expanduser().is_file():
             data.split_file = str(Path(data.split_file).expanduser().absolute())
 
-    def _take_backbone_from_weights(self, layers: list[list[str]]) -> None:
-        """`--model.weights` overrules the configs' backbone, but not the command line's."""
-        model = self.config.model.init_args
-        if model.weights is None:
-            return
-        saved = ModelFile.read(model.weights)
-        typed = any(re.match(r"--model\.(init_args\.)?backbone(=|$)", w) for w in self.overrides)
-        names_it = is_import_path(model.backbone or "") and (
-            BACKBONES.portable_name(model.backbone) == saved.architecture.backbone
+    def _is_overridden(self, name: str) -> bool:
+        return any(
+            re.match(rf"--model\.(init_args\.)?{name}(=|$)", word) for word in self.overrides
         )
-        name = model.backbone if typed or names_it else saved.trusted_name("backbone")
-        self.overrides = [
-            f"--model.init_args.backbone={name}",
-            "--model.init_args.backbone_options=null",
-            *self.overrides,
-        ]
-        self.config = self._parse(layers, self.overrides)
 
-    def _forget_options_of_replaced_parts(self, layers: list[list[str]]) -> None:
-        """Options belong to the backbone, neck or head that was named when they were given."""
+    def _parts_of_weights(self) -> list[Layer]:
+        """Layers that put the parts in `weights` over the configs', but under the caller's own.
+
+        A config that names `weights` itself, such as a run's, has chosen its neck and head too.
+        """
+        model = self.config.model.init_args
+        saved, kinds = ModelFile.read(model.weights), ["backbone"]
+        if self._is_overridden("weights") and self._can_take_head_of(saved):
+            kinds += ["neck", "head"]
+        parts: Layer = {}
+        for kind in kinds:
+            name, saved_name = model[kind] or "", getattr(saved.architecture, kind)
+            is_saved = is_import_path(name) and REGISTRIES[kind].portable_name(name) == saved_name
+            if not is_saved:
+                name = saved_name if self._is_overridden(kind) else saved.trusted_name(kind)
+            # The module lays the backbone's options over the saved ones itself.
+            options = None if kind == "backbone" else getattr(saved.architecture, f"{kind}_options")
+            parts |= {kind: name, f"{kind}_options": options or None}
+        return [_model_layer(dict.fromkeys(parts)), _model_layer(parts)]
+
+    def _can_take_head_of(self, saved: ModelFile) -> bool:
+        """Whether the weights are of the config's task, and the caller names no other head."""
+        module: Any = pydoc.locate(self.config.model.class_path)
+        head = self.config.model.init_args.head or module.default_head
+        if (
+            self._is_overridden("head")
+            and module.heads.portable_name(head) != saved.architecture.head
+        ):
+            return False
+        return task_of(module.heads.find(head)).name == saved.task_name
+
+    def _without_options_of_replaced_parts(self, layers: list[Layer]) -> list[Layer]:
+        """Drop options that were given for another backbone, neck or head than the final one."""
         final = self.config.model.init_args
-        kept: list[list[str]] = []
+        kept: list[Layer] = []
         named: dict[str, str] = {}
         for layer in layers:
-            model = yaml.safe_load(layer[0].removeprefix("--config=")).get("model")
-            own = model.get("init_args", model) if isinstance(model, dict) else {}
-            named |= {kind: own[kind] for kind in REGISTRIES if own.get(kind)}
+            model = layer.get("model")
+            arguments = model.get("init_args", model) if isinstance(model, dict) else {}
+            named |= {kind: arguments[kind] for kind in REGISTRIES if arguments.get(kind)}
             stale = [kind for kind, name in named.items() if name != final[kind]]
-            forgotten = [f"{kind}_options" for kind in stale]
+            dropped = [f"{kind}_options" for kind in stale]
             if "head" in stale and _has_another_neck(final.head, named.get("neck")):
-                forgotten += ["neck", "neck_options"]
-            kept.append(layer + [f"--model.init_args.{name}=null" for name in forgotten])
-        if kept != layers:
-            self.config = self._parse(kept, self.overrides)
+                dropped += ["neck", "neck_options"]
+            kept += [layer, _model_layer(dict.fromkeys(dropped))] if dropped else [layer]
+        return kept
 
-    def _parse(self, layers: list[list[str]], overrides: list[str]) -> Namespace:
-        words = [_as_argument(_DEFAULTS), *itertools.chain(*layers), *overrides]
+    def _parse(self, layers: list[Layer]) -> Namespace:
+        configs = (f"--config={yaml.safe_dump(x, sort_keys=False)}" for x in (_DEFAULTS, *layers))
+        words = [*configs, *self.overrides]
         # `${data.image_size}` is as short for `${data.init_args.image_size}` as the option is.
         short = re.compile(r"(\$\{(?:model|data)\.)(?!init_args|class_path)")
         try:
@@ -122,8 +152,11 @@ class Settings(LightningCLI):
             raise UserError(self._explain(str(error))) from error
 
     def _explain(self, error: str) -> str:
-        """jsonargparse's complaint, which can run over many lines, as one message."""
-        way_out = "`lightning fit -c CONFIG --help` lists the settings."
+        """Turn jsonargparse's complaint, which can run over many lines, into one message."""
+        way_out = by_caller(
+            "`lightning fit -c CONFIG --help` lists the settings.",
+            "`help(lp.PlantModule)` and `help(lp.PlantData)` list the settings.",
+        )
         unknown = re.search(r"(?:[Oo]ption|[Kk]ey) '([^']+)' is not|arguments: -*([^\s=]+)", error)
         if unknown is None:
             return f"{_wrong_value(' '.join(error.split()))}. {way_out}"
@@ -132,35 +165,44 @@ class Settings(LightningCLI):
             name = f"{section[1]}.{name}"
         typed = any(name in word.replace("init_args.", "") for word in self.overrides)
         where = "" if typed else f" in {' or '.join(str(r.path) for r in self.recipes)}"
-        tasks: list[type] = [Task, *Task.__subclasses__()]
-        known = {
-            x for task in tasks for x in self._documented(task, PlantData)._option_string_actions
-        }
+        known = {x for m in _MODULES for x in self._documented(m, PlantData)._option_string_actions}
+        shown = by_caller(f"'{name}'", f"--{name}" if "." in name else f"'{name}'")
         if f"--{name}" in known:
-            return f"'{name}'{where} is not a setting of this config's task. {way_out}"
-        return f"Unknown option '{name}'{where}.{did_you_mean(f'--{name}', known)} {way_out}"
+            return f"{shown}{where} is not a setting of this config's task. {way_out}"
+        return f"Unknown option {shown}{where}.{did_you_mean(f'--{name}', known)} {way_out}"
 
-    def _documented(self, task: type, data: type) -> LightningArgumentParser:
+    def _documented(self, module: type, data: type) -> LightningArgumentParser:
         parser = LightningArgumentParser(prog="lightning fit", usage="%(prog)s -c CONFIG [options]")
         parser.add_argument("--out", help="The run folder; runs/<config>-<n> if not given.")
         self.add_default_arguments_to_parser(parser)
-        for key, kind in (("model", task), ("data", data), ("trainer", Trainer)):
+        parser.add_class_arguments(module, "model", skip=_FOR_DATALOADERS)
+        for key, kind in (("data", data), ("trainer", Trainer)):
             parser.add_class_arguments(kind, key)
         return parser
+
+    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_lightning_class_args(Trainer, "trainer")
+        parser.add_subclass_arguments(
+            PlantModule, "model", required=True, skip=_FOR_DATALOADERS, fail_untyped=False
+        )
+        parser.add_lightning_class_args(PlantData, "data", subclass_mode=True)
 
     def help(self) -> str:
         """Every setting, explained, with this config's values as the defaults."""
         parser = self._documented(type(self.model), type(self.datamodule))
         values = {"model": self.config.model.init_args, "data": self.config.data.init_args}
-        for section, own in {**values, "trainer": self.config.trainer}.items():
-            parser.set_defaults({f"{section}.{key}": value for key, value in vars(own).items()})
+        for section, settings in {**values, "trainer": self.config.trainer}.items():
+            parser.set_defaults(
+                {f"{section}.{key}": value for key, value in vars(settings).items()}
+            )
         return parser.format_help()
 
     def dump(self) -> str:
         """The resolved settings, as a config that reruns the run."""
-        return (
-            f"format_version: {FORMAT_VERSION}\n{self.parser.dump(self.config, skip_unset=False)}"
-        )
+        text = self.parser.dump(self.config, skip_unset=False)
+        # Stored configs name the shipped modules by this path, wherever they are defined.
+        text = re.sub(r"(class_path: lightning_plants\.tasks)\.\w+\.module\b", r"\1", text)
+        return f"format_version: {CONFIG_VERSION}\n{text}"
 
     def _set_seed(self) -> None:
         seed = self.config.seed_everything
@@ -169,12 +211,29 @@ class Settings(LightningCLI):
         super()._set_seed()
 
     def instantiate_classes(self) -> None:
+        objects = self.request.objects
+
+        def make(section: str, kind: type, **arguments: Any) -> Any:
+            arguments.pop("applied_instantiation_links", None)
+            return kind(**arguments | objects.get(section, {}))
+
+        makers = [
+            (partial(make, "model"), PlantModule, True),
+            (partial(make, "data"), PlantData, True),
+        ]
         try:
-            self.config_init = self.parser.instantiate(self.config)
+            self.config_init = self.parser.instantiate(self.config, instantiators=makers)
         except ValueError as error:  # jsonargparse wraps what a class raises
-            cause = error.__cause__ if isinstance(error.__cause__, UserError) else error
-            raise UserError(str(cause)) from error
+            cause = error.__cause__ or error
+            if raised_in_user_code(cause):
+                raise cause from None
+            raise UserError(cause if isinstance(cause, UserError) else error) from error
         self.model, self.datamodule = self.config_init.model, self.config_init.data
+        vars(self.config_init.trainer).update(objects.get("trainer", {}))
+        for name in objects.get("model", {}).keys() & {"optimizer", "schedule"}:
+            self.config.model.init_args[name] = CUSTOM
+        if "augment" in objects.get("data", {}):
+            self.config.data.init_args.augment = list(self.datamodule.augment.probs)
         for name, value in getattr(self.datamodule, "defaults", {}).items():
             if self.config.data.init_args.get(name, value) is None:
                 self.config.data.init_args[name] = value  # so that the saved config shows them
@@ -191,34 +250,36 @@ class Settings(LightningCLI):
         for name in ("format", "black_outside"):
             self.config.data.init_args[name] = getattr(data.options, name)
 
-    def make_trainer(self, callbacks: list[Callback], **chosen: Any) -> Trainer:
-        """The user's trainer, with `callbacks` before the user's own and `chosen` on top."""
-        options = {**vars(self.config_init.trainer), **chosen}
-        options["callbacks"] = [*callbacks, *as_list(options["callbacks"])]
-        return Trainer(**options)
+
+def _model_layer(arguments: Layer) -> Layer:
+    return {"model": {"init_args": arguments}}
 
 
 def _has_another_neck(head: str, neck: str | None) -> bool:
     """Whether this is a shipped head, with a neck of its own other than the config's."""
     factory = HEADS.find(head) if head in HEADS.names() else None
-    is_shipped = getattr(factory, "__module__", "").startswith("lightning_plants.")
-    return is_shipped and needs_of(factory, head, {}).default_neck != neck
+    return (
+        factory is not None
+        and is_shipped(factory)
+        and needs_of(factory, head, {}).default_neck != neck
+    )
 
 
 def _wrong_value(error: str) -> str:
-    """The setting and what it takes, out of jsonargparse's account of each type that it tried."""
+    """Name the setting and what it takes, from jsonargparse's account of the types it tried."""
     keys = re.findall(r'Parser key "([\w.]+)"', error)
     innermost = error.rpartition('Parser key "')[2]
     expected = re.findall(r"Expected an? (?:<class ')?(?:typing\.)?(\w+(?:\[.*?\])?)", innermost)
-    given = re.search(r"(?:Got|Given) value: (.*?)(?: - |$| Given value)", innermost)
+    value = re.search(r"(?:Got|Given) value: (.*?)(?: - |$| Given value)", innermost)
     kinds = dict.fromkeys(kind for kind in expected if kind != "NoneType")
-    if not (keys and kinds and given):
+    if not (keys and kinds and value):
         return error[:600].rstrip(".")
-    return f"{'.'.join(keys)} takes {' or '.join(kinds)}, not '{given[1]}'"
+    name = ".".join(keys)
+    return f"{by_caller(name, '--' + name)} takes {' or '.join(kinds)}, not '{value[1]}'"
 
 
 def _with_class_paths(overrides: Sequence[str]) -> list[str]:
-    """LightningCLI takes a class for `--data`. A registered name stands for one."""
+    """Turn a registered name after `--data` into the class path that LightningCLI takes."""
     words = [
         part for w in overrides for part in (w.split("=", 1) if w.startswith("--data=") else [w])
     ]
@@ -227,7 +288,3 @@ def _with_class_paths(overrides: Sequence[str]) -> list[str]:
             found = DATASETS.find(name)
             words[place - 1 : place + 1] = "--data:keep", f"{found.__module__}.{found.__name__}"
     return words
-
-
-def _as_argument(settings: dict[str, Any]) -> str:
-    return f"--config={yaml.safe_dump(settings, sort_keys=False)}"

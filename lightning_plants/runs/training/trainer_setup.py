@@ -2,6 +2,8 @@
 
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -21,7 +23,6 @@ _REMARKS = (
     ".*log_every_n_steps.*",
     ".*module.* in eval mode.*",
     ".*not supported by the model summary.*",
-    ".*sync_dist=True.*",  # scores are joined before they are logged
     ".*`srun` command is available.*",
     "GPU available but not used.*",
     "train_dataloader yielded None.*",  # to resume with a validation
@@ -29,43 +30,54 @@ _REMARKS = (
 )
 
 
-def quieten_lightning() -> None:
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    for remark in _REMARKS:
-        warnings.filterwarnings("ignore", remark)
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Hold back Lightning's notices within the block."""
+    loggers = map(logging.getLogger, ("lightning.pytorch", "lightning.fabric"))
+    with warnings.catch_warnings(), ExitStack() as undo:
+        for logger in loggers:
+            undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.WARNING)
+        for remark in _REMARKS:
+            warnings.filterwarnings("ignore", remark)
+        yield
 
 
-def make_trainer(settings: Settings, callbacks: list[Callback], **chosen: Any) -> Trainer:
-    given = settings.config_init.trainer
-    has_end = (given.max_epochs or 0) > 0 or given.max_steps > 0
-    has_end |= given.max_epochs is None and settings.model.length is not None
+def trainer_choices(settings: Settings) -> dict[str, Any]:
+    """The Trainer's arguments that follow from the user's settings and the machine."""
+    chosen: dict[str, Any] = {}
+    asked = settings.config_init.trainer
+    has_end = (asked.max_epochs or 0) > 0 or asked.max_steps > 0
+    has_end |= asked.max_epochs is None and settings.model.length is not None
     require(
-        has_end and given.max_epochs != 0,
+        has_end and asked.max_epochs != 0,
         "The learning rate follows the run's length. Give --trainer.max_epochs of 1 or more.",
     )
-    accelerator = default_device().type if given.accelerator == "auto" else given.accelerator
+    accelerator = default_device().type if asked.accelerator == "auto" else asked.accelerator
     on_gpu = accelerator in ("cuda", "gpu") and torch.cuda.is_available()
-    if given.precision is None:
-        scales = on_gpu and given.strategy != "fsdp"  # whose strategy cannot scale fp16's loss
+    if asked.precision is None:
+        scales = on_gpu and asked.strategy != "fsdp"  # whose strategy cannot scale fp16's loss
         native = has_bf16("cuda" if on_gpu else str(accelerator))
         chosen["precision"] = "bf16-mixed" if native else "16-mixed" if scales else "32-true"
     else:
         require(
-            str(given.precision) in ("32", "32-true", "16", "16-mixed", "bf16", "bf16-mixed"),
-            f"--trainer.precision {given.precision} is not supported, as boxes need float32. "
+            str(asked.precision) in ("32", "32-true", "16", "16-mixed", "bf16", "bf16-mixed"),
+            f"--trainer.precision {asked.precision} is not supported, as boxes need float32. "
             "Use 32-true, bf16-mixed or 16-mixed.",
         )
-    if given.benchmark is None and not given.deterministic:
+    if asked.benchmark is None and not asked.deterministic:
         chosen["benchmark"] = on_gpu  # shapes are static, so cuDNN's search is paid once
-    chosen |= engine(given, str(accelerator))
+    chosen |= engine(asked, str(accelerator))
     chosen["plugins"].append(AtomicCheckpointIO())
+    has_checkpoints = any(isinstance(c, Checkpoint) for c in as_list(asked.callbacks))
+    return chosen | {"accelerator": accelerator, "enable_checkpointing": has_checkpoints}
+
+
+def make_trainer(settings: Settings, callbacks: list[Callback], **chosen: Any) -> Trainer:
+    """The user's trainer, with `callbacks` before the user's own and `chosen` on top."""
+    options = {**vars(settings.config_init.trainer), **trainer_choices(settings), **chosen}
+    options["callbacks"] = [*callbacks, *as_list(options["callbacks"])]
     try:
-        return settings.make_trainer(
-            callbacks,
-            accelerator=accelerator,
-            enable_checkpointing=any(isinstance(c, Checkpoint) for c in as_list(given.callbacks)),
-            **chosen,
-        )
+        return Trainer(**options)
     except (MisconfigurationException, ValueError, TypeError) as error:
         raise UserError(f"The trainer's settings cannot be used: {error}") from error

@@ -9,12 +9,13 @@ from typing import Any
 from lightning.pytorch.loggers import WandbLogger
 
 from lightning_plants.core.system.files import write_text
+from lightning_plants.training.lightning_internals import drop_init_arguments
 
 log = logging.getLogger(__name__)
 
 
 def _run_id(run: Path) -> str:
-    """Kept in the folder, so that a resumed run goes on as the same W&B run."""
+    """The run's W&B id. It is kept in the folder, so that a resumed run goes on under it."""
     if not (file := run / "wandb" / "id").is_file():
         write_text(file, os.environ.get("WANDB_RUN_ID") or uuid.uuid4().hex[:12])
     return file.read_text().strip()
@@ -47,11 +48,9 @@ def start_wandb(run: Path) -> WandbLogger | None:
             id=_run_id(run),
             settings=wandb.Settings(init_timeout=20, **settings),
         )
-        logger._wandb_init.pop("anonymous", None)  # which W&B warns of, whatever its value
-        if (
-            attempt == "offline"
-        ):  # where it warns of this too; `wandb sync --append` joins the parts
-            logger._wandb_init.pop("resume", None)
+        # W&B warns of `anonymous` whatever its value, and offline of `resume` too. There,
+        # `wandb sync --append` joins the parts of a resumed run.
+        drop_init_arguments(logger, "anonymous", *["resume"] if attempt == "offline" else [])
         try:
             _ = logger.experiment
         except Exception as error:  # its service, the network and the disk each have their own

@@ -1,55 +1,52 @@
 """`last.ckpt`: saved by the clock and on a signal, at moments from which a run goes on exactly."""
 
-import pickle
 import signal
 import threading
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from lightning_plants import __version__
-from lightning_plants.core.errors import UserError, first_line, newer_file, require
-from lightning_plants.core.system.distributed import largest
+from lightning_plants.core.errors import require
+from lightning_plants.core.system.distributed import gathered, largest
 from lightning_plants.core.system.files import atomic
+from lightning_plants.models.file import read_checkpoint
+from lightning_plants.training.callbacks.averaging import WeightEMA
 from lightning_plants.training.callbacks.divergence import check_finite
-from lightning_plants.training.position import Position, position_of, start_at
+from lightning_plants.training.lightning_internals import (
+    Position,
+    batches_done,
+    position_of,
+    start_at,
+)
 
-FORMAT_VERSION = 2  # version 1 has no `position`, `ranks` or epoch's losses
+if TYPE_CHECKING:
+    from lightning_plants.training.module import PlantModule
+
 REQUEUE = getattr(signal, "SIGUSR1", None)  # what SLURM is asked to send before the time is up
 _SECONDS = 60.0
 _SHARE = 0.02  # of the run's time, at most
 
 
 class Stopped(Exception):
-    """By a signal, on every rank, once the checkpoint is saved."""
+    """A signal has stopped the run. It is raised on every rank, once the checkpoint is saved."""
 
     def __init__(self, number: int) -> None:
         self.number = number
 
 
 def read_position(path: Path, ranks: int) -> Position:
-    """Refuse a checkpoint that cannot be resumed. It may hold only tensors and plain data."""
-    try:
-        checkpoint = torch.load(path, "cpu", weights_only=True, mmap=True)
-        if checkpoint["format_version"] > FORMAT_VERSION:
-            raise newer_file(path, checkpoint.get("written_by"))
-        position = position_of(checkpoint)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, TypeError, OSError) as error:
-        cause = "it holds code" if isinstance(error, pickle.UnpicklingError) else first_line(error)
-        raise UserError(
-            f"{path} is damaged, or is not a lightning_plants checkpoint ({cause[:150]}). "
-            "Restore it, or remove it to start afresh."
-        ) from error
+    """Where a checkpoint stands. One that cannot be resumed is refused."""
+    checkpoint = read_checkpoint(path)
     require(
         checkpoint.get("ranks", ranks) == ranks,
         f"{path} was trained on {checkpoint.get('ranks')} devices, not {ranks}, so its steps "
         "would change. Resume on as many.",
     )
-    return position
+    return position_of(checkpoint)
 
 
 class LastCheckpoint(Callback):
@@ -63,11 +60,15 @@ class LastCheckpoint(Callback):
     def __init__(self, path: Path | None, seconds: float | None = None) -> None:
         self.path, self._seconds = path, seconds
         self.held: Position | None = None  # by the file
-        self._position, self._signal = Position(0), 0
+        self._position, self._signal, self._stop = Position(0), 0, 0
 
-    def on_train_start(self, trainer: Trainer, task: Any) -> None:
-        """Lightning's own handlers talk to the other ranks at once, and so can hang the job."""
-        self._due = time.monotonic() + (_SECONDS if self._seconds is None else self._seconds)
+    def on_train_start(self, trainer: Trainer, module: "PlantModule") -> None:
+        """Take over the signals, as Lightning's own handlers can hang a job of several ranks."""
+        require(
+            len(set(gathered(trainer.global_step))) == 1,
+            "Not every node sees the checkpoint. Keep the run folder on a disk that they share.",
+        )
+        self._deadline = time.monotonic() + (_SECONDS if self._seconds is None else self._seconds)
         if threading.current_thread() is threading.main_thread():
             for number in filter(None, (signal.SIGINT, signal.SIGTERM, REQUEUE)):
                 signal.signal(number, self._note)  # Lightning puts the earlier ones back
@@ -77,52 +78,66 @@ class LastCheckpoint(Callback):
             raise KeyboardInterrupt
         self._signal = self._signal or number
 
-    def on_train_batch_start(self, trainer: Trainer, task: Any, batch: Any, index: int) -> None:
+    def on_train_batch_start(
+        self, trainer: Trainer, module: "PlantModule", batch: Any, index: int
+    ) -> None:
         if index and index % trainer.accumulate_grad_batches == 0:
-            self._attend(trainer, task, Position(trainer.current_epoch, index))
+            self._save_if_wanted(trainer, module, Position(trainer.current_epoch, index))
+            self._stop_if_asked()
 
     def on_validation_batch_start(
-        self, trainer: Trainer, task: Any, batch: Any, index: int, loader: int = 0
+        self, trainer: Trainer, module: "PlantModule", batch: Any, index: int, loader: int = 0
     ) -> None:
-        if not (trainer.sanity_checking or trainer.fit_loop._should_accumulate()):
-            done = trainer.fit_loop.epoch_loop.batch_idx + 1
-            self._attend(trainer, task, Position(trainer.current_epoch, done, True), False)
+        if not trainer.sanity_checking and (done := batches_done(trainer)) is not None:
+            self._save_if_wanted(
+                trainer, module, Position(trainer.current_epoch, done, True), False
+            )
+            self._stop_if_asked()
 
-    def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
+    def on_train_epoch_end(self, trainer: Trainer, module: "PlantModule") -> None:
         position = Position(trainer.current_epoch + 1, ended=trainer.should_stop)
         is_last = position.epoch == trainer.max_epochs or trainer.global_step == trainer.max_steps
-        self._attend(
-            trainer, task, position, is_last or position.ended or position.epoch == 1 or None
-        )
+        must_save = is_last or position.ended or position.epoch == 1
+        self._save_if_wanted(trainer, module, position, True if must_save else None)
 
-    def _attend(
-        self, trainer: Trainer, task: Any, at: Position, is_due: bool | None = None
+    def _stop_if_asked(self, *_: Any) -> None:
+        if self._stop:
+            raise Stopped(self._stop)
+
+    # A stop at an epoch's end waits for these, by when the loggers have that epoch's losses.
+    on_train_epoch_start = on_train_end = _stop_if_asked
+
+    def _save_if_wanted(
+        self, trainer: Trainer, module: "PlantModule", at: Position, wanted: bool | None = None
     ) -> None:
-        """All ranks agree on whether to save and to stop. `is_due` overrules the clock."""
-        is_due = time.monotonic() >= self._due if is_due is None else is_due
-        number, saves = largest([self._signal, is_due], task.device)
-        if self.path and (number or saves):
+        """Save on a signal, or if `wanted`, which by default the clock decides. All ranks agree."""
+        wanted = time.monotonic() >= self._deadline if wanted is None else wanted
+        self._stop, saves = largest([self._signal, wanted], module.device)
+        if self.path and (self._stop or saves):
             started, self._position = time.monotonic(), at
-            task.publish_average()
-            check_finite(trainer, task)
+            for callback in trainer.callbacks:  # type: ignore[attr-defined]
+                if isinstance(callback, WeightEMA):
+                    callback.publish()
+            check_finite(trainer, module)
             trainer.save_checkpoint(self.path, weights_only=False)
             self.held, now = at, time.monotonic()
             usual = max(_SECONDS, (now - started) / _SHARE)
-            self._due = now + (usual if self._seconds is None else self._seconds)
-        if number:
-            raise Stopped(number)
+            self._deadline = now + (usual if self._seconds is None else self._seconds)
 
-    def on_save_checkpoint(self, trainer: Trainer, task: Any, checkpoint: dict[str, Any]) -> None:
-        checkpoint |= {"format_version": FORMAT_VERSION, "written_by": __version__}
+    def on_save_checkpoint(
+        self, trainer: Trainer, module: "PlantModule", checkpoint: dict[str, Any]
+    ) -> None:
         checkpoint |= {"position": list(self._position), "ranks": trainer.world_size}
 
-    def on_load_checkpoint(self, trainer: Trainer, task: Any, checkpoint: dict[str, Any]) -> None:
+    def on_load_checkpoint(
+        self, trainer: Trainer, module: "PlantModule", checkpoint: dict[str, Any]
+    ) -> None:
         self.held = position_of(checkpoint)
         start_at(trainer, checkpoint)
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
-    """Lightning's own writer goes through TMPDIR, and a kill or a full disk costs the old file."""
+    """Writes a checkpoint whole or not at all. With Lightning's, a kill can cost the old file."""
 
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None

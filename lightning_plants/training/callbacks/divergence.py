@@ -1,13 +1,16 @@
 """Stopping a run before NaN spoils its checkpoint or its best weights."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
 
 from lightning_plants.core.errors import UserError
 from lightning_plants.core.system.distributed import gathered
+
+if TYPE_CHECKING:
+    from lightning_plants.training.module import PlantModule
 
 _CHECK_STEPS = 32
 
@@ -19,28 +22,28 @@ class Diverged(UserError):
 class DivergenceGuard(Callback):
     """Stops a diverged run, on all ranks at once.
 
-    DatasetReader the loss waits for the device, so not every step does.
+    Reading the loss waits for the device, so not every step does.
     """
 
     def on_train_batch_end(
-        self, trainer: Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int
+        self, trainer: Trainer, module: "PlantModule", outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         if batch_idx % _CHECK_STEPS == 0:
-            _stop_unless(math.isfinite(task.train_losses.means().get("loss", 0)), trainer)
+            _stop_unless(math.isfinite(module.train_losses.means().get("loss", 0)), trainer)
 
-    def on_validation_start(self, trainer: Trainer, task: Any) -> None:
-        check_finite(trainer, task)
+    def on_validation_start(self, trainer: Trainer, module: "PlantModule") -> None:
+        check_finite(trainer, module)
 
-    def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
-        if not task.val_metrics:
-            check_finite(trainer, task)
+    def on_train_epoch_end(self, trainer: Trainer, module: "PlantModule") -> None:
+        if not module.val_metrics:
+            check_finite(trainer, module)
 
 
-def check_finite(trainer: Trainer, task: Any) -> None:
-    """Of the averaged weights and the epoch's loss. Every rank must call it."""
-    weights = [x for x in task.average.state_dict().values() if x.is_floating_point()]
+def check_finite(trainer: Trainer, module: "PlantModule") -> None:
+    """Stop unless the averaged weights and the epoch's loss are finite. Every rank must call it."""
+    weights = [x for x in module.average.state_dict().values() if x.is_floating_point()]
     largest = torch.nn.utils.get_total_norm(weights, math.inf).item()
-    _stop_unless(math.isfinite(largest + task.train_losses.means().get("loss", 0)), trainer)
+    _stop_unless(math.isfinite(largest + module.train_losses.means().get("loss", 0)), trainer)
 
 
 def _stop_unless(finite: bool, trainer: Trainer) -> None:

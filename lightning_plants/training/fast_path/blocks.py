@@ -1,5 +1,6 @@
 """What is done to a model's transformer blocks one by one: compiling, recomputing, sharding."""
 
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -8,6 +9,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 from lightning_plants.core.errors import require
+from lightning_plants.models.folding import shadowing
 from lightning_plants.models.model import Model
 
 # Multiply-adds of one device's whole run, as if every block saw every 16 px patch. On a recent
@@ -29,7 +31,7 @@ def transformer_blocks(module: nn.Module) -> list[nn.Module]:
     return blocks
 
 
-def recompute_activations(model: Model) -> None:
+def recompute_activations(model: Model, undo: ExitStack) -> None:
     """Keep only each block's input for the backward pass, at the cost of a second forward one."""
     blocks = transformer_blocks(model)
     require(
@@ -39,27 +41,29 @@ def recompute_activations(model: Model) -> None:
         "--trainer.accumulate_grad_batches.",
     )
     for block in blocks:
-        block.forward = partial(checkpoint, block.forward, use_reentrant=False)
+        recomputed = partial(checkpoint, block.forward, use_reentrant=False)
+        undo.enter_context(shadowing(block, "forward", recomputed))
 
 
 def repays_compiling(model: Model, images: int) -> bool:
-    """Judged by the work, not the clock, so that a seed always gives the same run."""
+    """Whether a run is long enough. It is judged by the work, so that a seed gives the same run."""
     weights = sum(p.numel() for block in transformer_blocks(model) for p in block.parameters())
     work = 3 * images * weights * (model.preprocessing.image_size / 16) ** 2
     return work > _REPAYS_COMPILING
 
 
-def compile_blocks(model: Model) -> None:
-    """Equal blocks share one compilation, which takes seconds where a whole model takes minutes."""
+def compile_blocks(model: Model, undo: ExitStack) -> None:
+    """Compile each block. Equal ones share the work, which takes seconds and not minutes."""
     from torch import _dynamo
 
-    _dynamo.config.suppress_errors = True  # without a working compiler, it warns and runs eagerly
+    # Without a working compiler, it then warns and runs eagerly.
+    undo.enter_context(_dynamo.config.patch(suppress_errors=True))
     for block in transformer_blocks(model):
-        block.compile(dynamic=False)
+        undo.enter_context(shadowing(block, "forward", torch.compile(block.forward, dynamic=False)))
 
 
 def shard(model: Any, mesh: Any) -> None:
-    """FSDP: each rank keeps a part of every weight, and a block gathers its own when it runs."""
+    """Apply FSDP: each rank keeps a part of every weight, and a block gathers them to run."""
     from torch.distributed.fsdp import fully_shard, register_fsdp_forward_method
 
     model.to(memory_format=torch.contiguous_format)

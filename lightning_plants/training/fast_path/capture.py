@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from lightning_plants.core.errors import first_line
 from lightning_plants.core.losses import LossTerms
+from lightning_plants.core.protocols import MayBeStatic
 from lightning_plants.core.structures import Features, Targets
 from lightning_plants.models.model import Model
 
@@ -93,8 +94,8 @@ class CapturedLoss:
 
     def __init__(self, model: Model) -> None:
         self._encode, self._loss = _Encode(model.encoder), _Loss(model.head)
-        self._head_is_static = getattr(model.head, "static", False)
-        has_slots = model.task in ("detect", "segment")
+        self._head_is_static = isinstance(model.head, MayBeStatic) and model.head.static
+        has_slots = model.task.labels.has_objects
         self._whole = _Whole(model) if self._head_is_static and not has_slots else None
         self._graphs: dict[tuple[Any, ...], _Graph] = {}
         self.failed = False
@@ -104,7 +105,7 @@ class CapturedLoss:
             unread = dict.fromkeys(("boxes", "labels", "valid"))  # their shapes would vary
             return self._run(self._whole, images, targets._replace(**unread))  # type: ignore[arg-type]
         maps, pooled = self._run(self._encode, images)
-        features = Features(maps, pooled, (images.shape[2], images.shape[3]), images)
+        features = Features(maps, pooled, (images.shape[-2], images.shape[-1]), images)
         if self._head_is_static:
             return self._run(self._loss, features, targets)
         return self._loss(features, targets)
@@ -121,7 +122,7 @@ class CapturedLoss:
         return self._graphs.get(key, module)(*arguments)
 
 
-def own_gradients(module: nn.Module) -> None:
+def detach_gradients(module: nn.Module) -> None:
     """Move gradients out of the graph's memory, which the next replay writes over."""
     for parameter in module.parameters():
         if parameter.grad is not None:

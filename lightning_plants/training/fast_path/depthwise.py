@@ -5,6 +5,7 @@ nor for a wide one's weight gradient. Those alone took half of a MobileNet's ste
 """
 
 import itertools
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.grad import conv2d_weight
+
+from lightning_plants.models.folding import shadowing
 
 _LANES, _TUNED = 8, 3  # floats in a vector; the widest kernel that has a fast weight gradient
 
@@ -26,7 +29,7 @@ class _Depthwise(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad_output: Tensor) -> tuple[Any, ...]:
         (maps, weight), stride, padding = ctx.saved_tensors, ctx.stride, ctx.padding
-        (channels, _, kernel, _), of_maps, of_weight = weight.shape, None, None
+        (channels, _, kernel, _), grad_input, grad_weight = weight.shape, None, None
         if ctx.needs_input_grad[0]:
             spread = grad_output
             if stride > 1:  # with zeros between its cells, it is that of a plain convolution
@@ -35,18 +38,18 @@ class _Depthwise(torch.autograd.Function):
                     0, 3, 1, 2
                 )
                 spread[..., ::stride, ::stride] = grad_output
-            of_maps = F.conv2d(
+            grad_input = F.conv2d(
                 spread, weight.flip(2, 3), None, 1, kernel - 1 - padding, groups=channels
             )
         if ctx.needs_input_grad[1]:
-            of_weight = _weight_gradient(maps, grad_output, kernel, stride, padding)
-        return of_maps, of_weight, None, None
+            grad_weight = _weight_gradient(maps, grad_output, kernel, stride, padding)
+        return grad_input, grad_weight, None, None
 
 
 def _weight_gradient(
     maps: Tensor, grad_output: Tensor, kernel: int, stride: int, padding: int
 ) -> Tensor:
-    """A wide kernel's is put together from those of the 3x3 ones that cover it."""
+    """A kernel's gradient. A wide one's is put together from the 3x3 ones that cover it."""
     channels = maps.shape[1]
     gradient = partial(conv2d_weight, grad_output=grad_output, stride=stride, groups=channels)
     if kernel <= _TUNED:
@@ -57,8 +60,8 @@ def _weight_gradient(
     for top, left in itertools.product(starts, starts):
         part = padded[..., top : top + height, left : left + width]
         part = part.contiguous(memory_format=torch.channels_last)
-        own = gradient(part, (channels, 1, _TUNED, _TUNED))
-        whole[..., top : top + _TUNED, left : left + _TUNED] = own
+        grad_part = gradient(part, (channels, 1, _TUNED, _TUNED))
+        whole[..., top : top + _TUNED, left : left + _TUNED] = grad_part
     return whole
 
 
@@ -71,7 +74,8 @@ def _forward(conv: Any, maps: Tensor) -> Tensor:
     return _Depthwise.apply(maps.to(kind), conv.weight.to(kind), stride, conv.padding[0])
 
 
-def speed_up_depthwise(model: nn.Module) -> None:
+def speed_up_depthwise(model: nn.Module, undo: ExitStack) -> None:
+    """Give the plain depthwise convolutions that learn these gradients, until `undo` is closed."""
     for conv in model.modules():
         if type(conv) is nn.Conv2d and conv.groups == conv.in_channels == conv.out_channels > 1:
             is_square = all(
@@ -81,4 +85,4 @@ def speed_up_depthwise(model: nn.Module) -> None:
                 conv.bias is None and conv.dilation == (1, 1) and conv.padding_mode == "zeros"
             )
             if is_square and is_plain and conv.weight.requires_grad:
-                conv.forward = partial(_forward, conv)  # type: ignore[method-assign]
+                undo.enter_context(shadowing(conv, "forward", partial(_forward, conv)))

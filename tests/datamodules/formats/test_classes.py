@@ -76,7 +76,7 @@ def test_tables_as_people_save_them(photos, text):
         (TABLE + "d.jpg,rust", "line 5.*d.jpg"),
         (TABLE.replace("a.jpg", "z.jpg"), "line 2.*z.jpg"),
         (TABLE + "a.jpg,mildew", "line 2.*line 5"),
-        ("file,genus,site\na.jpg,Rosa,x", "--data.class_column"),
+        ("file,genus,site\na.jpg,Rosa,x", "`class_column`"),
         ("filename,class,xmin\na.jpg,rust,4", "lists boxes"),
         ("file,rust,scab\na.jpg,1,1", "line 2.*at once"),
     ],

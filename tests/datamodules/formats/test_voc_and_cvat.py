@@ -97,7 +97,7 @@ def test_two_formats_need_a_choice_and_boxes_cannot_segment(root):
     with pytest.raises(UserError, match=r"to segment with.*voc \(to detect\)"):
         read_dataset(root, "segment")
     write(root / "a.txt", "0 0.5 0.5 0.5 0.5")
-    with pytest.raises(UserError, match="as yolo and as voc.*--data.format"):
+    with pytest.raises(UserError, match="as yolo and as voc.*`format`"):
         read_dataset(root)
     assert read_dataset(root, format="voc").class_names == ["leaf"]
 

@@ -1,0 +1,103 @@
+"""`lp.validate` and `lp.test`."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from lightning_plants.core.errors import check_range
+from lightning_plants.core.outcome import Outcome
+from lightning_plants.core.registry import REGISTRIES
+from lightning_plants.core.run_folder import RunFolder
+from lightning_plants.core.system.output_folder import OutputFolder, PathLike, check_free
+from lightning_plants.datamodules.options import checked_area_limits, checked_options
+from lightning_plants.runs import summary
+from lightning_plants.runs.scored_images import images_to_score
+
+
+def validate(
+    model: PathLike,
+    root: PathLike | None = None,
+    *,
+    out: PathLike | None = None,
+    threshold: float | None = None,
+    batch_size: int | None = None,
+    area_limits: Sequence[float] | None = None,
+    device: str | None = None,
+    **options: Any,
+) -> Outcome:
+    """Score a saved model on the validation split, and return the scores. It is not changed.
+
+    Args:
+        model: A run, a model file, a checkpoint or an .onnx file.
+        root: Other data than the run's own. A folder with no splits is scored whole.
+        out: A new or empty folder for a report, figures and tables.
+        threshold: For precision, recall, F1 and counts; by default the one that `fit` chose.
+        batch_size: By default the run's, as losses are means within a batch.
+        area_limits: The two box areas that part small, medium and large objects in the report.
+        device: By default a GPU if there is one.
+        options: `backbone`, `neck` and `head` as for `load`, and those of `read_dataset`.
+    """
+    return _score("val", model, root, out, threshold, batch_size, area_limits, device, **options)
+
+
+def test(model: PathLike, root: PathLike | None = None, **options: Any) -> Outcome:
+    """Score a saved model on the test split. The arguments are those of `validate`."""
+    return _score("test", model, root, **options)
+
+
+test.__test__ = False  # type: ignore[attr-defined]  # so that a user's pytest does not collect it
+
+
+def _score(
+    split: str,
+    source: PathLike,
+    root: PathLike | None,
+    out: PathLike | None = None,
+    threshold: float | None = None,
+    batch_size: int | None = None,
+    area_limits: Sequence[float] | None = None,
+    device: str | None = None,
+    **options: Any,
+) -> Outcome:
+    parts = {kind: options.pop(kind, None) for kind in REGISTRIES}
+    options, area_limits = checked_options(options), checked_area_limits(area_limits)
+    check_range("--threshold", threshold, 0, 1)
+    check_range("--data.batch_size", batch_size, 1)
+    check_free(out)
+
+    from lightning_plants.core.system.hardware import chosen_device, keep_freed_memory
+    from lightning_plants.evaluation.scoring import sample_loader, score_model
+    from lightning_plants.inference.predictor import open_model
+    from lightning_plants.runs.run_results import write_metrics, write_report, write_tables
+
+    keep_freed_memory()
+    model, on, run = open_model(source, parts), chosen_device(device), RunFolder.of_model(source)
+    model.threshold = model.threshold if threshold is None else threshold
+    dataset, settings = images_to_score(run, split, model, root, options), run.settings("data")
+    loader = sample_loader(model, dataset.samples, on, batch_size or settings.get("batch_size", 8))
+    evaluations = {split: score_model(model, loader)}
+    metrics = evaluations[split].metrics()
+    lines = [f"{len(dataset.samples)} images in {dataset.root}", *summary.score_lines(evaluations)]
+    width = max(map(len, model.class_names), default=0)
+    for name in model.class_names:
+        if scores := summary.describe_scores(metrics, model.task, "{}/" + name):
+            lines.append(f"  {name:{width}}  {scores}")
+    if not out:
+        return Outcome(metrics, lines)
+    command = "test" if split == "test" else "validate"
+    (claimed := OutputFolder.claim(out, command)).mark(
+        command, model=os.fspath(source), data=str(dataset.root)
+    )
+    write_tables(folder := RunFolder(claimed), evaluations, predictions=True)
+    write_metrics(folder, evaluations)
+    write_report(
+        folder,
+        name=f"{run.path.resolve().name} on {dataset.root.name}",
+        dataset=dataset,
+        evaluations=evaluations,
+        is_synthetic=not (root or settings.get("root")),
+        area_limits=area_limits or settings.get("area_limits"),
+    )
+    return Outcome(
+        metrics, [*lines, f"Written to {folder}: {', '.join(folder.written())}"], folder.path
+    )

@@ -1,0 +1,63 @@
+"""A classifier's result for one photo."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from PIL import Image
+
+from lightning_plants.core.tiles import Tile
+from lightning_plants.inference.drawing import COLOURS, Legend
+from lightning_plants.inference.results import PROB_TOLERANCE, Result, rounded_score
+
+_RANKS = ("class", "score", "second", "second_score", "third", "third_score")
+
+
+@dataclass(frozen=True)
+class ClassPrediction(Result):
+    """Every class for one image, the likeliest first."""
+
+    scores: np.ndarray  # (K,) probabilities
+    labels: np.ndarray  # (K,) places in the model's class names
+    names: list[str]
+
+    table: ClassVar = "classes.csv"
+
+    @classmethod
+    def assemble(cls, parts: dict[Tile, Any], model: Any, threshold: float, **fields: Any) -> Self:
+        (probs,) = parts.values()
+        scores, labels = (x.numpy() for x in probs.sort(descending=True))
+        return cls(scores, labels, [model.class_names[label] for label in labels], **fields)
+
+    @property
+    def name(self) -> str:
+        return self.names[0]
+
+    @property
+    def score(self) -> float:
+        return float(self.scores[0])
+
+    def summary(self) -> list[tuple[str, float]]:
+        return list(zip(self.names[:5], self.scores.tolist(), strict=False))
+
+    def draw(self, picture: Image.Image) -> tuple[Image.Image, Legend]:
+        likeliest = zip(self.summary(), (COLOURS[0], "white", "white"), strict=False)
+        return picture, [(f"{name} {score:.2f}", colour) for (name, score), colour in likeliest]
+
+    @classmethod
+    def image_columns(cls, class_names: Sequence[str]) -> list[str]:
+        return list(_RANKS[: 2 * len(class_names)])
+
+    def image_row(self, class_names: Sequence[str]) -> list[Any]:
+        return [cell for name, score in self.summary()[:3] for cell in (name, rounded_score(score))]
+
+    def counted_names(self) -> Iterable[str]:
+        return [self.name]
+
+    @classmethod
+    def difference(cls, pairs: Sequence[tuple[Any, Any]], threshold: float) -> str | None:
+        gap = max(
+            abs(a.scores[a.labels.argsort()] - b.scores[b.labels.argsort()]).max() for a, b in pairs
+        )
+        return None if gap <= PROB_TOLERANCE else f"a class's probability differs by {gap:.3f}"

@@ -1,0 +1,81 @@
+"""Naming the class of every pixel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from lightning_plants.core.labels import PIXEL_CLASSES
+from lightning_plants.core.registry import register_task
+from lightning_plants.core.samples import Sample
+from lightning_plants.core.task import Score, Task
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from lightning_plants.core.preprocessing import Preprocessing
+    from lightning_plants.core.structures import Batch
+    from lightning_plants.core.task import ReportSections, TargetMaker
+
+_SCORES = {"miou": Score("mIoU"), "dice": Score("Dice")}
+
+
+@register_task("semantic")
+class Semantic(Task):
+    """A probability for each class at each pixel."""
+
+    labels = PIXEL_CLASSES
+    scores = _SCORES
+    monitor = "miou"
+    headline = ("miou", "dice", "untouched_miou")
+    class_scores = ("miou",)
+    method = "IoU and Dice count each photo's own pixels, and their means include the background."
+    output_names = ("chances",)
+    formats = default_formats = ("masks",)
+
+    def metric_class(self) -> Any:
+        from lightning_plants.tasks.semantic.metric import PixelMetric
+
+        return PixelMetric
+
+    def result_class(self) -> Any:
+        from lightning_plants.tasks.semantic.result import PixelPrediction
+
+        return PixelPrediction
+
+    def target_maker(
+        self, samples: Sequence[Sample], preprocessing: Preprocessing, num_classes: int
+    ) -> TargetMaker:
+        from lightning_plants.datamodules.loading.truth_maps import TruthMaps
+
+        maps = TruthMaps(samples, preprocessing, instances=False)
+        return lambda batch: {"semantic": maps(batch)}
+
+    def restore(self, outputs: list[Any], batch: Batch, preprocessing: Preprocessing) -> Any:
+        """(B, K, H, W) probabilities; a list of (K, H, W) ones where the images' sizes differ."""
+        import torch
+        from torch.nn import functional as F
+
+        restored = []
+        for probs, sample in zip(outputs, batch.samples, strict=True):
+            width, height = preprocessing.fitted(sample.size)
+            photo = probs[None, :, :height, :width]
+            restored.append(F.interpolate(photo, sample.size[::-1], mode="bilinear")[0])
+        return torch.stack(restored) if len({s.size for s in batch.samples}) == 1 else restored
+
+    def metric_inputs(
+        self, outputs: list[Any], batch: Batch, preprocessing: Preprocessing
+    ) -> tuple[Any, ...]:
+        """(B, K, H, W) probabilities and (B, H, W) labels on the model's input; 255 is ignored."""
+        assert batch.targets.semantic is not None
+        return super().restore(outputs, batch, preprocessing), batch.targets.semantic.long()
+
+    def saliency_target(self, output: Any, label: int | None) -> Tensor:
+        best, labels = output.max(0)
+        return (best * (labels > 0 if label is None else labels == label)).sum()
+
+    def report_sections(self) -> ReportSections:
+        from lightning_plants.reports.score_section import by_class
+        from lightning_plants.tasks.semantic.report import errors
+
+        return {"Classes": [by_class], "Errors": [errors]}
