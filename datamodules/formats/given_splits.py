@@ -120,9 +120,9 @@ def _list_files(source: Source, samples: Sequence[Sample]) -> dict[str, list[str
     return declared
 
 
-def _split_file(source: Source, samples: Sequence[Sample], given: str) -> dict[str, list[str]]:
+def _split_file(source: Source, samples: Sequence[Sample], path: str) -> dict[str, list[str]]:
     """Lists of paths, stems or the numbers in the images' names, under train, val and test."""
-    file = given if given in source.files else str(Path(given).expanduser().absolute())
+    file = path if path in source.files else str(Path(path).expanduser().absolute())
     content = source.yaml(file)
     items = content.items() if isinstance(content, dict) else ()
     lists = [(split_named(key), entries) for key, entries in items if split_named(key)]

@@ -48,10 +48,8 @@ def _read_table(source: Source, table: Table, values: dict[str, tuple[float, str
     mark = _decimal_mark(table, column)
     for line, cells in table.rows:
         where, cell = f"{table.file} line {line}", cells[column]
-        split, written = (
-            csv_table.split_of_row(source, table, line, cells),
-            cells[table.image_column],
-        )
+        split = csv_table.split_of_row(source, table, line, cells)
+        written = cells[table.image_column]
         if table.titles and any(cells[max(i for i, t in enumerate(table.titles) if t) + 1 :]):
             source.faults.append(
                 f"{where} has more cells than the header. If a number has a decimal comma, put it "

@@ -105,10 +105,8 @@ class BatchLoader:
         )
         for arrays, indices, seed in zip(gathered, steps, seeds, strict=True):
             fields = {name: self._to_device(array) for name, array in arrays.items()}
-            images, sizes = (
-                self.pixels.images(fields.pop("images"), self.window),
-                fields.pop("sizes"),
-            )
+            images = self.pixels.images(fields.pop("images"), self.window)
+            sizes = fields.pop("sizes")
             batch = Batch(
                 images, Targets(**fields), sizes, self._samples_at(indices), indices.tolist()
             )

@@ -94,10 +94,8 @@ class Ablation:
         sizes = {name: size_of(stage.model) for name, stage in self.cascade.stages.items()}
         rows = []
         for choice, outcomes in self.outcomes.items():
-            stages, accepted = (
-                [*choice, "detector"],
-                [outcome for outcome in outcomes if outcome.is_accepted],
-            )
+            stages = [*choice, "detector"]
+            accepted = [outcome for outcome in outcomes if outcome.is_accepted]
             errors = [
                 outcome.ratio_error for outcome in accepted if outcome.ratio_error is not None
             ]

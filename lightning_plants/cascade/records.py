@@ -107,7 +107,7 @@ def overlay(finding: Finding, truth: Sample | None = None) -> Image.Image:
 
 
 def write_plot(rows: list[dict[str, Any]], path: Path) -> None:
-    """By the clock if every frame has a time, else by a video's seconds, else in order."""
+    """Plot the ratios by the clock if every frame has a time, else by seconds, else in order."""
     from matplotlib import dates
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
@@ -116,10 +116,8 @@ def write_plot(rows: list[dict[str, Any]], path: Path) -> None:
     places: list[Any] = list(range(1, len(rows) + 1))
     title = "frame"
     if rows and all(row["time"] for row in rows):
-        places, title = (
-            [datetime.fromisoformat(row["time"]).replace(tzinfo=None) for row in rows],
-            "",
-        )
+        places = [datetime.fromisoformat(row["time"]).replace(tzinfo=None) for row in rows]
+        title = ""
     elif all(row["seconds"] and row["image"] == rows[0]["image"] for row in rows):
         places, title = [float(row["seconds"]) for row in rows], "seconds"
     series: dict[str, dict[str, str | None]] = {

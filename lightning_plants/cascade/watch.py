@@ -76,7 +76,7 @@ def watch(
     clock: Clock,
     rounds: int | None = None,
 ) -> Iterator[tuple[Frame, Finding, int]]:
-    """Every shot, with its finding and attempt from 1. Within the hours, the first is at once."""
+    """Yield each frame with its finding and attempt, from 1. Within the hours it starts at once."""
     done = 0
     while done != rounds:
         if done or not schedule.is_open(clock.now()):

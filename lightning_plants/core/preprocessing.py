@@ -62,11 +62,9 @@ class Preprocessing:
 
     def needed(self, size: Size) -> Size:
         """The least that a photo of this size has to be decoded at."""
-        width, height = part = (
-            min(size[0], self.tile or size[0]),
-            min(size[1], self.tile or size[1]),
-        )
-        x, y = self.fitted(part)
+        width = min(size[0], self.tile or size[0])
+        height = min(size[1], self.tile or size[1])
+        x, y = self.fitted((width, height))
         return math.ceil(size[0] * x / width), math.ceil(size[1] * y / height)
 
     def load(self, source: ImageSource | bytes) -> tuple[np.ndarray, Size]:

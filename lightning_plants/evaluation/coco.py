@@ -19,19 +19,19 @@ ANY_AREA = 1e12
 
 def evaluated(
     samples: Sequence[Sample],
-    found: Sequence[Detections],
+    detections: Sequence[Detections],
     class_names: Sequence[str],
     by_mask: bool = False,
     bands: Sequence[tuple[float, float]] = ((0, ANY_AREA),),
 ) -> Any:
-    """The evaluator, after its work on detections that are on the CPU. Images count from 0."""
+    """Run COCO's evaluator on CPU detections, and return it. Images count from 0."""
     objects = [np.column_stack([s.boxes, s.labels, np.zeros(len(s.labels))]) for s in samples]
     for index, sample in enumerate(samples):
         if sample.crowds is not None:
             flagged = np.column_stack([sample.crowds, np.ones(len(sample.crowds))])
             objects[index] = np.concatenate([objects[index], flagged])
     labels, is_crowd = np.concatenate(objects)[:, 4:].astype(np.int64).T
-    boxes = _xywh([own[:, :4] for own in objects])
+    boxes = _xywh([rows[:, :4] for rows in objects])
     truth = hotcoco.COCO.from_arrays(
         images=[{"id": i, "width": s.size[0], "height": s.size[1]} for i, s in enumerate(samples)],
         categories=[{"id": i, "name": name} for i, name in enumerate(class_names)],
@@ -40,20 +40,20 @@ def evaluated(
         boxes=boxes,
         iscrowd=is_crowd.copy(),
         area=boxes[:, 2] * boxes[:, 3],
-        segmentation=[s for sample in samples for s in _true_shapes(sample)] if by_mask else None,
+        segmentation=[s for sample in samples for s in _gt_shapes(sample)] if by_mask else None,
     )
     rows = np.column_stack(
         [
-            np.repeat(range(len(samples)), [len(one) for one in found]),
-            _xywh([one.boxes.numpy() for one in found]),
-            np.concatenate([one.scores.numpy() for one in found]),
-            np.concatenate([one.labels.numpy() for one in found]),
+            np.repeat(range(len(samples)), [len(pred) for pred in detections]),
+            _xywh([pred.boxes.numpy() for pred in detections]),
+            np.concatenate([pred.scores.numpy() for pred in detections]),
+            np.concatenate([pred.labels.numpy() for pred in detections]),
         ]
     )
     results: Any = rows
     if by_mask and len(rows):
         shapes = (
-            runs for pair in zip(samples, found, strict=True) for runs in _found_shapes(*pair)
+            runs for pair in zip(samples, detections, strict=True) for runs in _pred_shapes(*pair)
         )
         results = [
             {
@@ -66,7 +66,7 @@ def evaluated(
         ]
     evaluator = hotcoco.COCOeval(truth, truth.load_res(results), "segm" if by_mask else "bbox")
     # Whole lists: hotcoco ignores a change to one item.
-    evaluator.params.maxDets = [max(1, *map(len, found))]
+    evaluator.params.maxDets = [max(1, *map(len, detections))]
     evaluator.params.areaRng = [list(band) for band in bands]
     evaluator.params.areaRngLbl = list(map(str, range(len(bands))))
     evaluator.evaluate()
@@ -74,8 +74,8 @@ def evaluated(
     return evaluator
 
 
-def _true_shapes(sample: Sample) -> list[Any]:
-    """As a COCO file holds them. A crowd is its box."""
+def _gt_shapes(sample: Sample) -> list[Any]:
+    """A sample's segmentations, as a COCO file holds them. A crowd is its box."""
     crowds = [] if sample.crowds is None else [[box_outline(row[:4])] for row in sample.crowds]
     return [
         _runs_of_size(shape, sample.size)
@@ -86,13 +86,13 @@ def _true_shapes(sample: Sample) -> list[Any]:
 
 
 def _runs_of_size(runs: dict[str, Any], size: Size) -> dict[str, Any]:
-    """A mask that was drawn on a resized copy of its photo is scaled to the photo."""
+    """Scale a mask to its photo, if it was drawn on a resized copy."""
     return runs if tuple(runs["size"]) == size[::-1] else encode_runs(draw_shape(runs, size, size))
 
 
-def _found_shapes(sample: Sample, found: Detections) -> Iterator[dict[str, Any]]:
-    assert found.masks is not None
-    for mask, box in zip(found.masks.numpy(), found.boxes.numpy(), strict=True):
+def _pred_shapes(sample: Sample, detections: Detections) -> Iterator[dict[str, Any]]:
+    assert detections.masks is not None
+    for mask, box in zip(detections.masks.numpy(), detections.boxes.numpy(), strict=True):
         yield patch_runs(*mask_patch(mask, box), sample.size)
 
 

@@ -20,34 +20,38 @@ def _is_countable(sample: Sample) -> bool:
 class Counts(NamedTuple):
     """True and predicted objects, as (images, classes)."""
 
-    true: np.ndarray
-    said: np.ndarray
+    num_gt: np.ndarray
+    num_pred: np.ndarray
     known: np.ndarray  # (images,) false where a crowd region hides the true number
 
     @classmethod
     def of(
-        cls, samples: Sequence[Sample], found: Sequence[Detections], classes: int, threshold: float
+        cls,
+        samples: Sequence[Sample],
+        detections: Sequence[Detections],
+        classes: int,
+        threshold: float,
     ) -> "Counts":
-        said = (one.labels.numpy()[one.scores.numpy() >= threshold] for one in found)
+        pred_labels = (pred.labels.numpy()[pred.scores.numpy() >= threshold] for pred in detections)
         return cls(
             np.stack([np.bincount(sample.labels, minlength=classes) for sample in samples]),
-            np.stack([np.bincount(labels, minlength=classes) for labels in said]),
+            np.stack([np.bincount(labels, minlength=classes) for labels in pred_labels]),
             np.array(list(map(_is_countable, samples))),
         )
 
     @property
     def excess(self) -> np.ndarray:
         """(images,) predicted less true objects; NaN where that is unknown."""
-        return np.where(self.known, (self.said - self.true).sum(1), np.nan)
+        return np.where(self.known, (self.num_pred - self.num_gt).sum(1), np.nan)
 
     def errors(self, class_names: Sequence[str]) -> Scores:
         """The mean absolute error of an image's total, and of each class that has true objects."""
         if not self.known.any():
             return Scores({})
-        excess = (self.said - self.true)[self.known]
+        excess = (self.num_pred - self.num_gt)[self.known]
         by_class = {
             class_names[label]: {"count_mae": float(abs(excess[:, label]).mean())}
-            for label in np.flatnonzero(self.true.any(0)).tolist()
+            for label in np.flatnonzero(self.num_gt.any(0)).tolist()
         }
         return Scores({"count_mae": float(abs(excess.sum(1)).mean())}, by_class)
 
@@ -56,25 +60,27 @@ def fit_threshold(
     labels: Sequence[int],
     scores: np.ndarray,
     samples: Sequence[Sample],
-    found: Sequence[Detections],
+    detections: Sequence[Detections],
 ) -> float | None:
-    """Of the thresholds with nearly the best mean F1, the one that counts best.
+    """Choose, of the thresholds with nearly the best mean F1, the one that counts best.
 
     Counts alone would let false finds make up for misses. `scores` are those at which each of 101
-    recalls is reached, for each of the `labels`. None if nothing was found rightly.
+    recalls is reached, for each of the `labels`. None if nothing is a true positive.
     """
-    true, every = np.concatenate([s.labels for s in samples]), Detections.concatenated(found)
-    summed = np.zeros(len(_CANDIDATES))
-    for label, own in zip(labels, scores.T, strict=True):
-        count, finds = (true == label).sum(), np.sort(every.scores[every.labels == label].numpy())
-        right = np.ceil((own[1:] >= _CANDIDATES[:, None]).mean(1) * count)
-        summed += 2 * right / (count + len(finds) - finds.searchsorted(_CANDIDATES))
-    if not summed.any():
+    gt_labels = np.concatenate([s.labels for s in samples])
+    joined = Detections.concatenated(detections)
+    f1_sums = np.zeros(len(_CANDIDATES))
+    for label, at_recalls in zip(labels, scores.T, strict=True):
+        num_gt = (gt_labels == label).sum()
+        pred_scores = np.sort(joined.scores[joined.labels == label].numpy())
+        tp = np.ceil((at_recalls[1:] >= _CANDIDATES[:, None]).mean(1) * num_gt)
+        f1_sums += 2 * tp / (num_gt + len(pred_scores) - pred_scores.searchsorted(_CANDIDATES))
+    if not f1_sums.any():
         return None
-    good = _CANDIDATES[summed >= (1 - _NEARLY) * summed.max()]
+    good = _CANDIDATES[f1_sums >= (1 - _NEARLY) * f1_sums.max()]
     errors = np.zeros(len(good))
-    for sample, one in zip(samples, found, strict=True):
+    for sample, pred in zip(samples, detections, strict=True):
         if _is_countable(sample):
-            errors += abs((one.scores.numpy() >= good[:, None]).sum(1) - len(sample.labels))
+            errors += abs((pred.scores.numpy() >= good[:, None]).sum(1) - len(sample.labels))
     best = good[errors == errors.min()]
     return round(float(best[len(best) // 2]), 2)  # the middle leaves room on both sides

@@ -28,8 +28,8 @@ class Curves(NamedTuple):
         return cls(present.tolist(), precision[..., present], scores[IOU_50][:, present])
 
     def means(self, class_names: Sequence[str], prefix: str = "") -> Scores:
-        def named(own: np.ndarray) -> dict[str, float]:
-            parts = {"map": own, "map50": own[IOU_50], "map75": own[IOU_75]}
+        def named(precision: np.ndarray) -> dict[str, float]:
+            parts = {"map": precision, "map50": precision[IOU_50], "map75": precision[IOU_75]}
             return {
                 prefix + k: float(part.mean()) if part.size else 0.0 for k, part in parts.items()
             }
@@ -42,9 +42,9 @@ class Curves(NamedTuple):
 
 def score_detections(
     samples: Sequence[Sample],
-    found: Sequence[Detections],
+    detections: Sequence[Detections],
     class_names: Sequence[str],
     by_mask: bool = False,
 ) -> Scores:
     """AP of detections, on the CPU and in the photos' pixels, against the samples' objects."""
-    return Curves.of(evaluated(samples, found, class_names, by_mask)).means(class_names)
+    return Curves.of(evaluated(samples, detections, class_names, by_mask)).means(class_names)

@@ -1,4 +1,4 @@
-"""Which detections are right, by COCO's rules."""
+"""Which detections are true positives, by COCO's rules."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,46 +22,46 @@ class Matches(NamedTuple):
     scores: np.ndarray
     hits: np.ndarray  # a bit for each IoU threshold: it has an object of its own
     ignored: np.ndarray  # likewise: it lies in a crowd region
-    owners: np.ndarray  # the place of its object in its image at IoU 0.5, or -1
+    gt_indices: np.ndarray  # the place of its object in its image at IoU 0.5, or -1
 
     @classmethod
     def of(
         cls,
         samples: Sequence[Sample],
-        found: Sequence[Detections],
+        detections: Sequence[Detections],
         class_names: Sequence[str],
         by_mask: bool = False,
     ) -> "Matches":
-        starts = np.cumsum([0, *map(len, found)])
-        hits, ignored, owners = np.zeros((3, starts[-1]), np.int64)
+        starts = np.cumsum([0, *map(len, detections)])
+        hits, ignored, gt_indices = np.zeros((3, starts[-1]), np.int64)
         for first in range(0, len(samples), _IMAGES_AT_ONCE):
             part = slice(first, first + _IMAGES_AT_ONCE)
             sizes = (
                 len(s.labels) + (0 if s.crowds is None else len(s.crowds)) for s in samples[part]
             )
             before = np.cumsum([0, *sizes])
-            for entry in evaluated(samples[part], found[part], class_names, by_mask).evalImgs:
+            for entry in evaluated(samples[part], detections[part], class_names, by_mask).evalImgs:
                 if entry and entry["dtIds"]:
                     rows = starts[first] + np.array(entry["dtIds"]) - 1
                     ignored[rows] = _BITS @ np.array(entry["dtIgnore"])
                     hits[rows] = _BITS @ np.array(entry["dtMatched"]) & ~ignored[rows]
-                    owners[rows] = entry["dtMatches"][IOU_50] - before[entry["image_id"]] - 1
+                    gt_indices[rows] = entry["dtMatches"][IOU_50] - before[entry["image_id"]] - 1
         return cls(
-            np.repeat(range(len(found)), np.diff(starts)),
-            np.concatenate([one.labels.numpy() for one in found]),
-            np.concatenate([one.scores.numpy() for one in found]),
+            np.repeat(range(len(detections)), np.diff(starts)),
+            np.concatenate([pred.labels.numpy() for pred in detections]),
+            np.concatenate([pred.scores.numpy() for pred in detections]),
             hits,
             ignored,
-            np.where(hits & 1, owners, -1),
+            np.where(hits & 1, gt_indices, -1),
         )
 
     def tallies(self, samples: Sequence[Sample], threshold: float) -> np.ndarray:
-        """Of the true objects, and of the detections that reach the threshold, at IoU 0.5."""
+        """Count the true objects, and the detections that reach the threshold, at IoU 0.5."""
         kept = (self.scores >= threshold) & (self.ignored & 1 == 0)
-        holders = np.repeat(range(len(samples)), [len(s.labels) for s in samples])
+        gt_images = np.repeat(range(len(samples)), [len(s.labels) for s in samples])
         return np.concatenate(
             [
-                tallies(holders, np.concatenate([s.labels for s in samples]), num_gt=1),
+                tallies(gt_images, np.concatenate([s.labels for s in samples]), num_gt=1),
                 tallies(self.images[kept], self.labels[kept], tp=self.hits[kept] & 1, num_pred=1),
             ]
         )

@@ -57,11 +57,9 @@ def _layout(module: nn.Module, output: Any) -> Callable[[Tensor], Tensor] | None
 
 
 def _activation(model: Model, images: Tensor, label: int | None, threshold: float) -> Tensor:
-    """(S, S) for one input: Grad-CAM under a head on pooled features, and otherwise LayerCAM."""
-    backbone, is_whole = (
-        model.encoder.backbone,
-        not model.encoder.levels and model.encoder.pyramid is None,
-    )
+    """One input's (S, S) heat map: Grad-CAM if the head reads pooled features, else LayerCAM."""
+    backbone = model.encoder.backbone
+    is_whole = not model.encoder.levels and model.encoder.pyramid is None
     with torch.enable_grad(), recording(backbone.modules() if is_whole else [backbone]) as calls:
         (output,) = model.predict(images.detach().requires_grad_(), threshold)
         target = model.task.saliency_target(output, label)
@@ -95,22 +93,22 @@ def activation_map(
     label: int | None = None,
     threshold: float | None = None,
 ) -> np.ndarray:
-    """From 0 to 1, over a photo of `size`, of which `image` may be a reduced copy."""
-    own, scale = model.preprocessing, min(1, _MAP_SIDE / max(size))
+    """A heat map from 0 to 1 over a photo of `size`, of which `image` may be a reduced copy."""
+    preprocessing, scale = model.preprocessing, min(1, _MAP_SIDE / max(size))
     heat = Image.new("F", (max(1, round(size[0] * scale)), max(1, round(size[1] * scale))))
-    for tile in tiles_of(size, own.tile):
-        images = model_input(model, own.letterbox(image, size, tile))
+    for tile in tiles_of(size, preprocessing.tile):
+        images = model_input(model, preprocessing.letterbox(image, size, tile))
         values = _activation(
             model, images, label, model.threshold if threshold is None else threshold
         )
         piece, (left, top, right, bottom) = Image.fromarray(values.cpu().numpy()), tile.core
-        if own.crop:
-            half = min(size) * own.image_size / own.canvas_size / 2
+        if preprocessing.crop:
+            half = min(size) * preprocessing.image_size / preprocessing.canvas_size / 2
             left, top, right, bottom = (
                 round(side / 2 + way * half) for way in (-1, 1) for side in size
             )
         else:
-            rows, columns = tile.core_at(own.fitted(tile.size))
+            rows, columns = tile.core_at(preprocessing.fitted(tile.size))
             piece = piece.crop((columns.start, rows.start, columns.stop, rows.stop))
         x1, y1, x2, y2 = (round(edge * scale) for edge in (left, top, right, bottom))
         heat.paste(
@@ -125,7 +123,7 @@ def feature_maps(model: Model, images: Tensor) -> list[Tensor]:
     with recording((backbone := model.encoder.backbone).modules()) as calls:
         backbone(images)
     maps = (view(output) for module, _, output in calls if (view := _layout(module, output)))
-    return list({own.shape[1]: own for own in maps if len(own) > 3}.values())
+    return list({level.shape[1]: level for level in maps if len(level) > 3}.values())
 
 
 @torch.no_grad()

@@ -18,7 +18,7 @@ Legend = list[tuple[str, str]]  # lines of text, each with its colour
 
 
 def palette() -> list[int]:
-    """For an 8-bit picture of numbers: black for 0, then the colours in turn."""
+    """The palette of an 8-bit label image: black for 0, then the colours in turn."""
     colours = (ImageColor.getrgb(COLOURS[i % len(COLOURS)]) for i in range(255))
     return [0, 0, 0, *(value for colour in colours for value in colour)]
 

@@ -79,14 +79,14 @@ class Frame:
 
     def capture(self) -> Capture:
         """When and where it was taken, as far as the photo's EXIF tags tell."""
-        found = Capture(self.time)
+        capture = Capture(self.time)
         if isinstance(self.image, Path):
             with contextlib.suppress(*_BAD_TAG), open_image(self.image) as image:
                 exif = Image.Image.getexif(image)  # PNG's own would decode the file
                 with contextlib.suppress(*_BAD_TAG):
-                    found = Capture(_time(exif.get_ifd(ExifTags.IFD.Exif), exif))
-                found = Capture(found.time, *_position(exif.get_ifd(ExifTags.IFD.GPSInfo)))
-        return found
+                    capture = Capture(_time(exif.get_ifd(ExifTags.IFD.Exif), exif))
+                capture = Capture(capture.time, *_position(exif.get_ifd(ExifTags.IFD.GPSInfo)))
+        return capture
 
 
 def _time(specific: dict[int, Any], general: Any) -> str:

@@ -81,7 +81,7 @@ class Predictor:
         self.device, self._folds = chosen_device(device), folds
         self.model = model.eval().to(self.device, memory_format=torch.channels_last)
         self.path: Path | None = None  # of its file, by which it serves wherever a model does
-        self.own_parts: dict[str, str] = {}
+        self.user_parts: dict[str, str] = {}
 
     def __fspath__(self) -> str:
         require(self.path is not None, "This model has no file. Write one with `lp.save_model`.")
@@ -198,5 +198,5 @@ def load(
     """
     parts = parts_of(source, {"backbone": backbone, "neck": neck, "head": head})
     predictor = Predictor(open_model(source, parts), device, folds=True)
-    predictor.path, predictor.own_parts = model_path(source).absolute(), parts
+    predictor.path, predictor.user_parts = model_path(source).absolute(), parts
     return predictor

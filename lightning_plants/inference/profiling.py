@@ -72,9 +72,9 @@ def profile(
     plain, peak = replace(preprocessing, enhancer=None), 0
     times: dict[str, list[float]] = {"preprocess_ms": [], "enhancer_ms": [], "latency_ms": []}
 
-    def timed(stage: str, work: Callable[..., Any], *given: Any) -> Any:
+    def timed(stage: str, work: Callable[..., Any], *args: Any) -> Any:
         started = time.perf_counter()
-        result = work(*given)
+        result = work(*args)
         if device.type == "cuda":
             torch.cuda.synchronize(device)
         times[stage].append(1000 * (time.perf_counter() - started))
@@ -86,9 +86,9 @@ def profile(
         plain.normalise(pixels)
         return pixels
 
-    due = time.monotonic() + seconds
+    deadline = time.monotonic() + seconds
     for photo in [photos[0]] * _WARM_UP + list(photos):
-        if time.monotonic() > due and len(times["latency_ms"]) > _WARM_UP:
+        if time.monotonic() > deadline and len(times["latency_ms"]) > _WARM_UP:
             break
         pixels = timed("preprocess_ms", prepare, photo)
         if preprocessing.enhancer and isinstance(model, Model):  # an export's is in its graph
@@ -96,7 +96,7 @@ def profile(
         images = preprocessing.normalise(pixels)
         timed("latency_ms", _infer, model, images)
         peak = max(peak, process.memory_info().rss)
-    medians = {stage: statistics.median(own[_WARM_UP:] or [0]) for stage, own in times.items()}
+    medians = {stage: statistics.median(ms[_WARM_UP:] or [0]) for stage, ms in times.items()}
     return {
         **size_of(model, images),
         **{stage: round(value, 3) for stage, value in medians.items()},

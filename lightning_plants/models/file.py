@@ -221,7 +221,7 @@ def parts_of(source: PathLike, parts: Mapping[str, str | None] | None) -> dict[s
     """The user's own parts: `parts`, over those that a `Run` or a `Predictor` was opened with."""
     for kind in (parts or {}).keys() - REGISTRIES.keys():
         raise unknown_name("option", kind, REGISTRIES)
-    named = [*getattr(source, "own_parts", {}).items(), *(parts or {}).items()]
+    named = [*getattr(source, "user_parts", {}).items(), *(parts or {}).items()]
     return {kind: name for kind, name in named if name}
 
 

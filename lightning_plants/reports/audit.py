@@ -43,10 +43,8 @@ def sizes(dataset: Dataset) -> dict[str, dict[str, float]]:
     if values := [sample.value for sample in samples if sample.value is not None]:
         measures[dataset.class_names[0]] = np.array(values)
     if labels_of(dataset).has_objects:
-        boxes, per_image = (
-            np.concatenate([s.boxes for s in samples]),
-            [len(s.boxes) for s in samples],
-        )
+        boxes = np.concatenate([s.boxes for s in samples])
+        per_image = [len(s.boxes) for s in samples]
         side = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1))
         long_side = np.repeat([max(sample.size) for sample in samples], per_image)
         measures["objects in an image"] = np.array(per_image)
@@ -108,11 +106,11 @@ def audit_text(dataset: Dataset) -> str:
     lines = [f"{dataset.root}: {dataset.format}{purpose}\n"]
     by_split = counts(dataset)
     unit = "objects" if labels_of(dataset).has_objects else "images"
-    rows = [("images", *(own["images"] for own in by_split.values()))]
+    rows = [("images", *(entry["images"] for entry in by_split.values()))]
     for name in next(iter(by_split.values()))["classes"]:
-        rows.append((f"{name} ({unit})", *(own["classes"][name] for own in by_split.values())))
+        rows.append((f"{name} ({unit})", *(entry["classes"][name] for entry in by_split.values())))
     lines.append(_table(list(by_split), rows))
-    rows = [(name, *own.values()) for name, own in sizes(dataset).items()]
+    rows = [(name, *entry.values()) for name, entry in sizes(dataset).items()]
     lines += [_table(list(_PERCENTILES), rows), f"Groups: {dataset.grouping}"]
 
     leaks = straddling_groups(dataset)

@@ -37,13 +37,13 @@ class SideBySide:
             }
 
     def add(self, title: str, model: Any) -> None:
-        for sample, own in self.pictures.items():
-            if len(own) <= _MOST_SHOWN:
-                own[title] = predicted(model, sample).drawn_on(photo(sample, _CELL))
+        for sample, pictures in self.pictures.items():
+            if len(pictures) <= _MOST_SHOWN:
+                pictures[title] = predicted(model, sample).drawn_on(photo(sample, _CELL))
 
     def blocks(self) -> Iterator[Block]:
-        for number, (sample, own) in enumerate(self.pictures.items(), 1):
-            items = [Item({title: picture}) for title, picture in own.items()]
+        for number, (sample, pictures) in enumerate(self.pictures.items(), 1):
+            items = [Item({title: picture}) for title, picture in pictures.items()]
             columns = min(_ACROSS, max(3, len(items)))
             yield Gallery(
                 f"predictions_{number}", f"Validation image {sample.name}", items, columns
@@ -62,7 +62,7 @@ def scores_table(comparison: Comparison, split: str) -> Table:
         if name not in _LEFT_OUT:
             columns[title] = [comparison.mean(arm, name) for arm in arms]
     columns |= {title: [arm.speed.get(key) for arm in arms] for key, title in SPEED.items()}
-    times = (statistics.fmean(own.get("seconds", 0) for own in arm.metrics) for arm in arms)
+    times = (statistics.fmean(run.get("seconds", 0) for run in arm.metrics) for arm in arms)
     columns["run, s"] = list(map(round, times))
     order = f"ranked by {comparison.titles[main]}" if comparison.is_ranked else "in the given order"
     caption = f"On the {SPLIT_NAMES[split]} images, {order}:"
@@ -98,13 +98,13 @@ def _scores(comparison: Comparison, split: str) -> Iterator[Block]:
 
 def _by_class(comparison: Comparison) -> Iterator[Block]:
     name = next(iter(comparison.task.class_scores), "")
-    scores = {arm.title: [own[comparison.split] for own in arm.metrics] for arm in comparison.arms}
+    scores = {arm.title: [run[comparison.split] for run in arm.metrics] for arm in comparison.arms}
     keys = [key for key in next(iter(scores.values()))[0] if key.startswith(f"{name}/")]
-    keys = [key for key in keys if all(key in own for seeds in scores.values() for own in seeds)]
+    keys = [key for key in keys if all(key in run for seeds in scores.values() for run in seeds)]
     if len(keys) > 1:
         names, title = [key.partition("/")[2] for key in keys], comparison.titles[name]
         series = {
-            k: [statistics.fmean(own[key] for own in v) for key in keys] for k, v in scores.items()
+            k: [statistics.fmean(run[key] for run in v) for key in keys] for k, v in scores.items()
         }
         rows = list(zip(names, *series.values(), strict=True))
         yield Table("classes", "", ("class", *series), rows, is_shown=False)
@@ -143,8 +143,8 @@ def write_comparison(
         )
 
     sections: dict[str, Any] = {
-        SPLIT_NAMES[split].capitalize(): [partial(_scores, own, split)]
-        for split, own in comparisons.items()
+        SPLIT_NAMES[split].capitalize(): [partial(_scores, comparison, split)]
+        for split, comparison in comparisons.items()
     }
     sections |= {"Classes": [partial(_by_class, first)], "Training": [partial(_curves, first)]}
     sections |= {"Predictions": [shown.blocks], "Notes": [notes]}

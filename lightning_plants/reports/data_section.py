@@ -1,4 +1,4 @@
-"""The data: counts, sizes, grey levels, leaks, and what the model is shown."""
+"""The report's section on the data: counts, sizes, leaks, and what the model is shown."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -30,21 +30,26 @@ def counts(subject: Subject) -> Iterator[Block]:
     by_split = audit.counts(dataset)
     unit = "objects" if subject.task.labels.has_objects else "images"
     names = list(next(iter(by_split.values()))["classes"])
-    rows = [("all images", *(own["images"] for own in by_split.values()))]
-    rows += [(name, *(own["classes"][name] for own in by_split.values())) for name in names]
-    caption = f"Images in each split{f', and {unit} of each class' * bool(names)}."
+    rows = [("all images", *(entry["images"] for entry in by_split.values()))]
+    rows += [(name, *(entry["classes"][name] for entry in by_split.values())) for name in names]
+    caption = (
+        f"Images in each split, and {unit} of each class." if names else "Images in each split."
+    )
     yield Table("counts", caption, ("", *by_split), rows)
     if len(names) > 1:
-        series = {k: list(own["classes"].values()) for k, own in by_split.items() if k != EXCLUDED}
+        series = {
+            k: list(entry["classes"].values()) for k, entry in by_split.items() if k != EXCLUDED
+        }
         yield Plot("counts", "Counts by class and split.", plots.bars(names, series, unit))
 
 
 def sizes(subject: Subject) -> Iterator[Block]:
     samples = not_excluded(subject.dataset.samples)
-    has_objects = subject.task.labels.has_objects
-    figure, (shapes, greys, *rest) = plots.panels(2 + has_objects, 2 + has_objects)
-    found = Counter(sample.size for sample in samples).most_common(500)
-    points, images = np.array([size for size, _ in found]), np.array([count for _, count in found])
+    panels = 3 if subject.task.labels.has_objects else 2
+    figure, (shapes, greys, *rest) = plots.panels(panels, panels)
+    common = Counter(sample.size for sample in samples).most_common(500)
+    points = np.array([size for size, _ in common])
+    images = np.array([count for _, count in common])
     shapes.scatter(*points.T, s=8 + 400 * images / images.max(), alpha=0.5, linewidths=0)
     reach = 0, 1.15 * points.max()
     shapes.set(title="Image sizes", xlabel="width, px", ylabel="height, px", xlim=reach, ylim=reach)
@@ -60,14 +65,17 @@ def sizes(subject: Subject) -> Iterator[Block]:
         )
     yield Plot("sizes", "A bubble's area grows with the number of images of its size.", figure)
     measures = audit.sizes(subject.dataset)
-    rows = [(name, *own.values()) for name, own in measures.items()]
+    rows = [(name, *percentiles.values()) for name, percentiles in measures.items()]
     yield Table("sizes", "", ("", *next(iter(measures.values()))), rows, is_shown=False)
 
 
 def leaks(subject: Subject) -> Iterator[Block]:
     straddling = audit.straddling_groups(subject.dataset)
     splits = "train", "val", "test"
-    rows = [(name, *(own.get(split, 0) for split in splits)) for name, own in straddling.items()]
+    rows = [
+        (name, *(by_split.get(split, 0) for split in splits))
+        for name, by_split in straddling.items()
+    ]
     if rows:
         yield Table(
             "leaks", "Leaks: groups with images in several splits.", ("group", *splits), rows
@@ -78,33 +86,40 @@ def leaks(subject: Subject) -> Iterator[Block]:
 
 
 def preprocessing(subject: Subject) -> Iterator[Block]:
-    own = Preprocessing(**vars(subject.model.preprocessing))  # an export leaves part to its graph
+    settings = Preprocessing(
+        **vars(subject.model.preprocessing)
+    )  # an export leaves part to its graph
     samples = evenly(subject.dataset.subset("train") or subject.inspected.samples, _AUGMENTED)
-    shown = [max(tiled([s], own.tile), key=lambda tile: len(tile.labels)) for s in samples]
+    shown = [max(tiled([s], settings.tile), key=lambda tile: len(tile.labels)) for s in samples]
 
     def batch(count: int, enhancer: str | None, **options: Any) -> tuple[list[Any], Targets]:
-        pixels = Pixels(samples, replace(own, enhancer=enhancer))
+        pixels = Pixels(samples, replace(settings, enhancer=enhancer))
         task, classes = subject.model.task, len(subject.model.class_names)
-        (made,) = BatchLoader(shown[:count], pixels, count, task, num_classes=classes, **options)
-        pictures = [Image.fromarray(one) for one in own.as_pixels(made.images).numpy()]
-        return pictures, made.targets
+        (first,) = BatchLoader(shown[:count], pixels, count, task, num_classes=classes, **options)
+        pictures = [
+            Image.fromarray(picture) for picture in settings.as_pixels(first.images).numpy()
+        ]
+        return pictures, first.targets
 
     steps = {"the photo": photo(samples[0]), "the model's input": batch(1, None)[0][0]}
-    if own.enhancer:
-        steps[f"after {own.enhancer}"] = batch(1, own.enhancer)[0][0]
-    caption = (
-        f"Preprocessing, to {own.image_size} px{f', in tiles of {own.tile} px' * bool(own.tile)}."
+    if settings.enhancer:
+        steps[f"after {settings.enhancer}"] = batch(1, settings.enhancer)[0][0]
+    tiles = f", in tiles of {settings.tile} px" if settings.tile else ""
+    caption = f"Preprocessing, to {settings.image_size} px{tiles}."
+    yield Gallery(
+        "preprocessing", caption, [Item(steps, samples[0].name)], 2 if len(steps) < 3 else 1
     )
-    yield Gallery("preprocessing", caption, [Item(steps, samples[0].name)], 1 + (len(steps) < 3))
 
     if subject.training:
         pictures, targets = batch(
             len(shown),
-            own.enhancer,
+            settings.enhancer,
             augment=subject.training.augment,
             window=subject.config["data"]["init_args"].get("window"),
         )
-        items = [Item({"": _labelled(one, targets, row)}) for row, one in enumerate(pictures)]
+        items = [
+            Item({"": _labelled(picture, targets, row)}) for row, picture in enumerate(pictures)
+        ]
         labels, names = subject.task.labels, subject.model.class_names
         legend = (
             {}

@@ -23,7 +23,7 @@ _MOST_ROWS = 60  # of a table on the page
 
 
 def write_page(path: Path, title: str, sections: Sections, names: Iterable[str]) -> list[Path]:
-    """Returns the plots' PNG files. A part that fails is named, and the others are kept.
+    """Write a page, and return its plots' PNG files. A part that fails is named and left out.
 
     `names` are the users' words that the plots show, for which a font is sought.
     """
@@ -36,9 +36,9 @@ def write_page(path: Path, title: str, sections: Sections, names: Iterable[str])
                     for block in make():
                         blocks.append((type(block).__name__, block, _save(block, path.parent)))
                 except Exception as error:
-                    said = f"Part of '{heading}' could not be drawn: {first_line(error)}"
-                    log.warning("%s (%s)", said, type(error).__name__)
-                    blocks.append(("Text", Text(said, is_warning=True), None))
+                    message = f"Part of '{heading}' could not be drawn: {first_line(error)}"
+                    log.warning("%s (%s)", message, type(error).__name__)
+                    blocks.append(("Text", Text(message, is_warning=True), None))
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
@@ -67,14 +67,20 @@ def _save(block: Block, folder: Path) -> Any:
             joined = _encoded(side_by_side(list(item.pictures.values())), "png", compress_level=1)
             write_bytes(folder / FIGURES / f"{block.name}_{number}.png", joined)
         return [
-            [_data_url(_encoded(one, "jpeg", quality=85), "jpeg") for one in item.pictures.values()]
+            [
+                _data_url(_encoded(picture, "jpeg", quality=85), "jpeg")
+                for picture in item.pictures.values()
+            ]
             for item in block.items
         ]
     return None
 
 
 def side_by_side(pictures: list[Image.Image], gap: int = 4) -> Image.Image:
-    size = sum(one.width + gap for one in pictures) - gap, max(one.height for one in pictures)
+    size = (
+        sum(picture.width + gap for picture in pictures) - gap,
+        max(picture.height for picture in pictures),
+    )
     joined, left = Image.new("RGB", size, "white"), 0
     for picture in pictures:
         joined.paste(picture, (left, 0))

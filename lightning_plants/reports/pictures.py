@@ -36,11 +36,11 @@ def with_truth(sample: Sample, picture: Image.Image, kind: LabelKind) -> Image.I
 
 def predicted(model: Any, sample: Sample) -> Any:
     """The result for a photo, which is decoded no larger than the model needs."""
-    own = model.preprocessing
-    image = load_image(sample.source(), None if own.tile else own.needed)[0]
+    preprocessing = model.preprocessing
+    image = load_image(sample.source(), None if preprocessing.tile else preprocessing.needed)[0]
     return Predictor(model, device_of(model)).predict(image)[0]
 
 
 def class_legend(names: list[str]) -> dict[str, str]:
-    """None for more classes than there are colours."""
+    """Each class's colour; empty where there are more classes than colours."""
     return {name: colour_of(label) for label, name in enumerate(names)} if len(names) < 9 else {}

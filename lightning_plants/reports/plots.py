@@ -24,7 +24,7 @@ _LONGEST = 28  # letters of a name
 
 @contextmanager
 def style(names: Iterable[str]) -> Iterator[None]:
-    """Text stays text: `$` starts no formula, and an SVG file leaves its letters to the viewer."""
+    """Set the plots' style, with a font for `names`. `$` starts no formula, and SVG keeps text."""
     letters = frozenset(letter for name in names for letter in name if not letter.isascii())
     families = "DejaVu Sans", font_manager.get_font(font_file(letters)).family_name, "sans-serif"
     settings: Any = {
@@ -57,7 +57,7 @@ def panels(count: int, columns: int = 3, height: float = 2.8) -> tuple[Figure, l
 
 
 def legend(figure: Figure, handles: Mapping[str, Any]) -> None:
-    """Below the axes. Given outright, as matplotlib would drop a name that starts with `_`."""
+    """Put a legend below the axes, also of names that start with `_`, which matplotlib drops."""
     columns = max(1, int(figure.get_figwidth() / (0.7 + 0.075 * max(map(len, handles)))))
     figure.legend(list(handles.values()), list(handles), loc="outside lower center", ncols=columns)
 
@@ -67,15 +67,15 @@ def bars(names: Sequence[str], series: Mapping[str, Sequence[Any]], title: str) 
     values, handles = np.array(list(series.values()), float), {}
     if len(names) > MOST_NAMED:
         figure, (axes,) = panels(1, 1)
-        for label, own in zip(series, values, strict=True):
-            (handles[label],) = axes.plot(np.arange(len(own)) + 1, -np.sort(-own))
+        for label, row in zip(series, values, strict=True):
+            (handles[label],) = axes.plot(np.arange(len(row)) + 1, -np.sort(-row))
         axes.set(xlabel="classes, from the highest value", ylabel=title, ylim=(0, None))
     else:
         figure, (axes,) = panels(1, 1, 1 + len(names) * (0.1 + 0.11 * len(series)))
         thickness = 0.8 / len(series)
-        for place, (label, own) in enumerate(zip(series, values, strict=True)):
+        for place, (label, row) in enumerate(zip(series, values, strict=True)):
             middles = np.arange(len(names)) - 0.4 + (place + 0.5) * thickness
-            handles[label] = axes.barh(middles, own, thickness, color=SERIES[place % len(SERIES)])
+            handles[label] = axes.barh(middles, row, thickness, color=SERIES[place % len(SERIES)])
         axes.set_yticks(range(len(names)), list(map(short, names)))
         axes.set(xlabel=title, ylim=(len(names) - 0.5, -0.5))
     legend(figure, handles)
@@ -85,8 +85,8 @@ def bars(names: Sequence[str], series: Mapping[str, Sequence[Any]], title: str) 
 def confusion(
     pairs: Mapping[tuple[int, int], int], names: Sequence[str], unit: str, about: str
 ) -> Iterator[Block]:
-    """From counts by true and predicted class: a matrix if it fits, else the commonest errors."""
-    rows = [(names[true], names[said], count) for (true, said), count in pairs.items() if count]
+    """Show counts by true and predicted class as a matrix or, for many classes, as a table."""
+    rows = [(names[gt], names[pred], count) for (gt, pred), count in pairs.items() if count]
     rows.sort(key=lambda row: (row[0] == row[1], -row[2]))
     is_large = len(names) > MOST_NAMED
     caption = f"The commonest confusions among the {unit} {about}."
@@ -103,7 +103,8 @@ def confusion(
     axes.imshow(shares, "Blues", vmin=0, vmax=1, interpolation="none")
     for row, column in np.argwhere(counts).tolist():
         text = f"{shares[row, column]:.1%}" if unit == "pixels" else str(counts[row, column])
-        colour, size = "white" if shares[row, column] > 0.55 else "black", 6 + 3 * (len(names) < 12)
+        colour = "white" if shares[row, column] > 0.55 else "black"
+        size = 9 if len(names) < 12 else 6
         axes.text(column, row, text, ha="center", va="center", color=colour, size=size)
     axes.set_xticks(range(len(names)), labels, rotation=45, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(len(names)), labels)

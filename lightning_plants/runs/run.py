@@ -27,7 +27,7 @@ class Run(RunFolder):
         require(
             self.has(CONFIG) or self.has(MODEL), f"{self.path} is not a run: it has no {CONFIG}."
         )
-        self.own_parts = parts
+        self.user_parts = parts
 
     @cached_property
     def model(self) -> "Predictor":

@@ -50,11 +50,9 @@ def claim(
     plan: dict[str, Any],
 ) -> OutputFolder:
     """A new folder, or the one in which this same job was begun. `result` marks a finished one."""
-    plan, config, dataset = (
-        json.loads(json.dumps(plan)),
-        settings.dump(),
-        settings.datamodule.reader.dataset,
-    )
+    plan = json.loads(json.dumps(plan))
+    config = settings.dump()
+    dataset = settings.datamodule.reader.dataset
 
     def change(folder: RunFolder) -> str:
         try:

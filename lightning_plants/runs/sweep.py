@@ -54,10 +54,8 @@ def sweep(
         for number, (title, options) in enumerate(variants.items(), 1):
             stem = f"{number}-{re.sub(r'[^0-9A-Za-z.=]+', '_', title)[:60]}"
             for seed in plan.seeds or [resolved.config.seed_everything]:
-                run, heading = (
-                    RunFolder(folder.path / f"{stem}-seed{seed}"),
-                    f"{title}, seed {seed}",
-                )
+                run = RunFolder(folder.path / f"{stem}-seed{seed}")
+                heading = f"{title}, seed {seed}"
                 arguments = [*shared, *options, f"--seed_everything={seed}"]
                 if series.train(run, f"{number} of {len(variants)}: {heading}", arguments):
                     arms.setdefault(title, []).append(run)

@@ -67,11 +67,9 @@ def read_sweep(configs: list[str]) -> Sweep:
         return Sweep(first.stem, configs)
     for key in content.keys() - set(_KEYS):
         raise unknown_name(f"key in {path}:", str(key), _KEYS)
-    runs, grid, seeds = (
-        content.get("runs") or {},
-        content.get("grid") or {},
-        content.get("seeds") or [],
-    )
+    runs = content.get("runs") or {}
+    grid = content.get("grid") or {}
+    seeds = content.get("seeds") or []
     faults = {
         "`config` names the config that all runs start from": isinstance(
             content.get("config"), str

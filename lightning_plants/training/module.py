@@ -286,10 +286,8 @@ class PlantModule(ModelModule):
     def on_validation_epoch_start(self) -> None:
         """Begin an evaluation. Only one within `fit` may fit the threshold."""
         fits = self.trainer.state.fn == "fit"
-        calibrates, at_full_size = (
-            fits and not self.trainer.sanity_checking,
-            not fits and bool(self.data),
-        )
+        calibrates = fits and not self.trainer.sanity_checking
+        at_full_size = not fits and bool(self.data)
         self.evaluation = Evaluation(self.average, calibrates=calibrates, at_full_size=at_full_size)
 
     def validation_step(self, batch: Any, batch_idx: int) -> None:

@@ -87,10 +87,8 @@ class OptimizerRecipe:
 
     def _groups(self, model: Any, parameters: Iterable[Any]) -> tuple[list[Any], list[float]]:
         """Parameter groups, and each one's factor on the learning rate."""
-        is_shipped, is_scaled = (
-            isinstance(self.choice, str),
-            (self.backbone_scale, self.layer_decay) != (1, 1),
-        )
+        is_shipped = isinstance(self.choice, str)
+        is_scaled = (self.backbone_scale, self.layer_decay) != (1, 1)
         scales = self._scales(model.encoder.backbone) if is_scaled else {}
         alike: dict[tuple[float, bool], list[nn.Parameter]] = defaultdict(list)
         for parameter in parameters:

@@ -12,7 +12,7 @@ from lightning_plants.evaluation.coco import evaluated
 from lightning_plants.evaluation.counting import Counts, fit_threshold
 from lightning_plants.evaluation.detection import Curves, score_detections
 from lightning_plants.evaluation.matches import Matches
-from lightning_plants.evaluation.mistakes import outcomes
+from lightning_plants.evaluation.mistakes import match_objects
 from lightning_plants.evaluation.stats import PerImageStats
 
 NAMES = ["a", "b", "c", "never seen"]
@@ -127,7 +127,7 @@ def test_errors_by_kind():
     guesses = torch.stack([boxes[0], boxes[0], boxes[1], boxes[2] + 4, boxes[3] + 50])
     found = Detections(guesses, torch.linspace(0.9, 0.5, 5), torch.tensor([0, 0, 1, 0, 0]))
     matches = Matches.of([truth], [found], NAMES)
-    assert outcomes(truth, found, matches.owners, matches.ignored > 0) == [
+    assert match_objects(truth, found, matches.gt_indices, matches.ignored > 0) == [
         ("right", 0, 0),
         ("false", -1, 1),
         ("wrong class", 1, 2),

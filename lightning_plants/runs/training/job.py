@@ -59,12 +59,10 @@ class Job:
         save_every: float | None,
     ) -> None:
         self.settings, self.module, self.data = settings, settings.model, settings.datamodule
-        self.out, self.resume, self.predictions, self.save_every = (
-            out,
-            resume,
-            predictions,
-            save_every,
-        )
+        self.out = out
+        self.resume = resume
+        self.predictions = predictions
+        self.save_every = save_every
         self.launched = psutil.Process().create_time() if is_command_line() else time.time()
         self.folder: RunFolder | None = None
         self.resumed: Path | None = None  # the checkpoint that it goes on from

@@ -27,21 +27,21 @@ def errors(subject: Subject) -> Iterator[Block]:
 
     def item(sample: Sample, ranking: Any) -> Item:
         assert sample.label is not None
-        said = f"{names[ranking.labels[0]]} {ranking.scores[0]:.2f}"
-        truth = f"labelled {names[sample.label]}; " * (sample.label != ranking.labels[0])
+        title = f"{names[ranking.labels[0]]} {ranking.scores[0]:.2f}"
+        truth = f"labelled {names[sample.label]}; " if sample.label != ranking.labels[0] else ""
         picture = ImageOps.pad(photo(sample, _CELL), (_CELL, _CELL), color="#f1f4f2")
-        return Item({said: picture}, truth + sample.name)
+        return Item({title: picture}, truth + sample.name)
 
     evaluation, split = subject.inspected, subject.split_of(subject.inspected)
-    judged = list(zip(evaluation.samples, evaluation.results, strict=True))
-    right = [(s, r) for s, r in judged if s.label == r.labels[0]]
+    ranked = list(zip(evaluation.samples, evaluation.results, strict=True))
+    correct = [(s, r) for s, r in ranked if s.label == r.labels[0]]
     wrong = sorted(
-        ((s, r) for s, r in judged if s.label != r.labels[0]), key=lambda x: -x[1].scores[0]
+        ((s, r) for s, r in ranked if s.label != r.labels[0]), key=lambda x: -x[1].scores[0]
     )
     caption = f"The surest of the {len(wrong)} mistakes among the {split} images."
     yield Gallery("worst", caption, [item(*pair) for pair in wrong[:_SHOWN]], 6)
 
-    usual = np.median([ranking.scores[0] for _, ranking in right] or 1)
+    usual = np.median([ranking.scores[0] for _, ranking in correct] or 1)
     rows = [
         (s.name, names[s.label], names[r.labels[0]], r.scores[0])
         for s, r in wrong
@@ -54,4 +54,4 @@ def errors(subject: Subject) -> Iterator[Block]:
     if not rows:
         yield Text(f"No {split} label looks wrong: the model is sure of none of its mistakes.")
     caption = f"Right answers, at even steps through the {split} images."
-    yield Gallery("right", caption, [item(*pair) for pair in evenly(right, _SHOWN // 2)], 6)
+    yield Gallery("right", caption, [item(*pair) for pair in evenly(correct, _SHOWN // 2)], 6)

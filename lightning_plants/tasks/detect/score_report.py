@@ -22,25 +22,26 @@ _NAMED_CURVES = 8
 
 
 def precision_and_size(subject: Subject) -> Iterator[Block]:
-    evaluation, names, split = (
-        subject.scored,
-        subject.model.class_names,
-        subject.split_of(subject.scored),
-    )
-    samples, found = evaluation.samples, evaluation.results
+    evaluation = subject.scored
+    names = subject.model.class_names
+    split = subject.split_of(subject.scored)
+    samples, detections = evaluation.samples, evaluation.results
     if subject.area_limits:  # which are in the model's pixels; scaling changes no IoU
-        own = subject.model.preprocessing
-        scales = [own.scale(tuple(np.minimum(s.size, own.tile or s.size))) for s in samples]
+        preprocessing = subject.model.preprocessing
+        scales = [
+            preprocessing.scale(tuple(np.minimum(s.size, preprocessing.tile or s.size)))
+            for s in samples
+        ]
         samples = [
             replace(s, boxes=s.boxes * k, crowds=None if s.crowds is None else s.crowds * [*k, 1])
             for s, k in zip(samples, scales, strict=True)
         ]
-        found = [
-            Detections(one.boxes * torch.from_numpy(k), one.scores, one.labels)
-            for one, k in zip(found, scales, strict=True)
+        detections = [
+            Detections(pred.boxes * torch.from_numpy(k), pred.scores, pred.labels)
+            for pred, k in zip(detections, scales, strict=True)
         ]
     bands = list(itertools.pairwise((0, *(subject.area_limits or COCO_LIMITS), ANY_AREA)))
-    evaluator = evaluated(samples, found, names, bands=[(0, ANY_AREA), *bands])
+    evaluator = evaluated(samples, detections, names, bands=[(0, ANY_AREA), *bands])
     yield from _curves(Curves.of(evaluator), names, split)
 
     boxes = np.concatenate([sample.boxes for sample in samples])
@@ -63,12 +64,12 @@ def _curves(curves: Curves, names: list[str], split: str) -> Iterator[Block]:
     is_named = len(labels) <= _NAMED_CURVES
     for place in evenly(range(len(labels)), 100):
         look = {"color": plots.SERIES[place]} if is_named else {"color": "0.8", "linewidth": 0.6}
-        own, reached = precision[:, place], precision[:, place] > 0
-        (line,) = by_recall.plot(RECALLS, own, linestyle="-", **look)
-        f1 = 2 * own[reached] * RECALLS[reached] / (own + RECALLS)[reached]
+        curve, reached = precision[:, place], precision[:, place] > 0
+        (line,) = by_recall.plot(RECALLS, curve, linestyle="-", **look)
+        f1 = 2 * curve[reached] * RECALLS[reached] / (curve + RECALLS)[reached]
         by_score.plot(curves.scores[reached, place], f1, linestyle="-", **look)
         handles[
-            f"{plots.short(labels[place])} (AP50 {own.mean():.3f})" if is_named else "a class"
+            f"{plots.short(labels[place])} (AP50 {curve.mean():.3f})" if is_named else "a class"
         ] = line
     if len(labels) > 1:
         mean = by_recall.plot(RECALLS, precision.mean(1), "--", color="black")
@@ -82,23 +83,23 @@ def _curves(curves: Curves, names: list[str], split: str) -> Iterator[Block]:
     yield Table("precision_recall", "", ("recall", *labels), rows, is_shown=False)
 
 
-def _agreement(true: np.ndarray, said: np.ndarray) -> tuple[float, float, float | None]:
+def _agreement(num_gt: np.ndarray, num_pred: np.ndarray) -> tuple[float, float, float | None]:
     """MAE, bias, and R² about the line of equality."""
-    excess = said - true
-    explained = float(1 - (excess**2).mean() / true.var()) if true.var() else None
+    excess = num_pred - num_gt
+    explained = float(1 - (excess**2).mean() / num_gt.var()) if num_gt.var() else None
     return float(abs(excess).mean()), float(excess.mean()), explained
 
 
 def counting(subject: Subject) -> Iterator[Block]:
     evaluation, names = subject.scored, subject.model.class_names
-    true, said, known = Counts.of(
+    num_gt, num_pred, known = Counts.of(
         evaluation.samples, evaluation.results, len(names), subject.model.threshold
     )
     if not known.any():
         return
-    pairs = {"all classes": (true[known].sum(1), said[known].sum(1))}
-    for label in np.flatnonzero(true.any(0)).tolist() if len(names) > 1 else ():
-        pairs[f"class {names[label]}"] = true[known, label], said[known, label]
+    pairs = {"all classes": (num_gt[known].sum(1), num_pred[known].sum(1))}
+    for label in np.flatnonzero(num_gt.any(0)).tolist() if len(names) > 1 else ():
+        pairs[f"class {names[label]}"] = num_gt[known, label], num_pred[known, label]
     rows = [(k, int(a.sum()), int(b.sum()), *_agreement(a, b)) for k, (a, b) in pairs.items()]
     about = (
         f"{subject.split_of(evaluation)} images, at a score of {subject.model.threshold:g} or more"
@@ -107,7 +108,7 @@ def counting(subject: Subject) -> Iterator[Block]:
     titles = "", "true", "predicted", "MAE", "bias", "R²"
     yield Table("counting", f"{caption} of equality, so a bias lowers it.", titles, rows)
 
-    totals = [own.tolist() for own in pairs["all classes"]]
+    totals = [counts.tolist() for counts in pairs["all classes"]]
     points, (figure, (axes,)) = Counter(zip(*totals, strict=True)), plots.panels(1, 2, 4.4)
     images, reach = np.array(list(points.values())), 1.06 * max(1, *map(max, totals))
     axes.axline((0, 0), slope=1, color="0.6", linewidth=1)

@@ -25,10 +25,8 @@ def errors(subject: Subject) -> Iterator[Block]:
     yield from plots.confusion(pairs, names, "pixels", about)
 
     evaluation, split = subject.inspected, subject.split_of(subject.inspected)
-    counts, items = (
-        np.stack([count_pixels(result, len(names)) for result in evaluation.results], 1),
-        [],
-    )
+    counts = np.stack([count_pixels(result, len(names)) for result in evaluation.results], 1)
+    items = []
     scores = mean_of_known(class_ratios(counts, "miou"))
     for place in scores.argsort()[:_WORST].tolist():
         plain = photo(sample := evaluation.samples[place])
@@ -41,9 +39,14 @@ def errors(subject: Subject) -> Iterator[Block]:
         "worst", f"The {split} images with the lowest mIoU.", items, 2, class_legend(names[1:])
     )
 
-    true, said = counts[1:] / counts[1].sum(1, keepdims=True).clip(min=1)
-    suspects = np.argwhere((np.minimum(true, said) == 0) & (np.maximum(true, said) > _NOTABLE))
-    rows = [(evaluation.samples[i].name, names[k], true[i, k], said[i, k]) for i, k in suspects]
+    gt_shares, pred_shares = counts[1:] / counts[1].sum(1, keepdims=True).clip(min=1)
+    suspects = np.argwhere(
+        (np.minimum(gt_shares, pred_shares) == 0) & (np.maximum(gt_shares, pred_shares) > _NOTABLE)
+    )
+    rows = [
+        (evaluation.samples[i].name, names[k], gt_shares[i, k], pred_shares[i, k])
+        for i, k in suspects
+    ]
     caption = (
         "Labels that may be wrong: a class that only the mask, or only the model, has in an image."
     )

@@ -99,7 +99,7 @@ class WeightAverage:
 
 
 class ShardedAverage(WeightAverage):
-    """For FSDP: each rank averages its own shards, and `average` waits on the CPU."""
+    """Averages under FSDP: each rank its own shards, while `average` waits on the CPU."""
 
     def __init__(self, live: nn.Module, average: nn.Module, share: float) -> None:
         super().__init__(live, average.cpu(), share)
