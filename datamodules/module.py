@@ -28,7 +28,7 @@ from lightning_plants.datamodules.loading.order import balancing_weights, in_ord
 from lightning_plants.datamodules.loading.pixels import Pixels, Place
 from lightning_plants.datamodules.loading.tiling import note_small_objects, tiled
 from lightning_plants.datamodules.matching import match_classes
-from lightning_plants.datamodules.options import Options, checked_area_limits
+from lightning_plants.datamodules.options import DATA_OPTIONS, Options, checked_area_limits
 from lightning_plants.datamodules.pretraining import open_folder
 from lightning_plants.datamodules.reading import DatasetReader
 from lightning_plants.datamodules.synthetic.sample import Subject, sample_folder
@@ -102,6 +102,8 @@ class PlantData(LightningDataModule):
         window: int | Literal["auto"] | None = None,
     ) -> None:
         super().__init__()
+        arguments = locals()
+        self.options = Options(**{name: arguments[name] for name in DATA_OPTIONS})
         self._chooses_size = image_size is None
         image_size = windows.SMALLEST if image_size is None else image_size
         require(
@@ -133,18 +135,6 @@ class PlantData(LightningDataModule):
         self._class_names: list[str] | None = None  # likewise
         self.features: dict[str, Views] = {}  # by split, where a probe has no need of images
         self.cache, self.cache_gb, self.sample_scenes = cache, cache_gb, sample_scenes
-        self.options = Options(
-            format=format,
-            group_by=group_by,
-            split_file=split_file,
-            split_shares=split_shares,
-            split_seed=split_seed,
-            class_column=class_column,
-            masks=masks,
-            mask_classes=mask_classes,
-            mask_foreground=mask_foreground,
-            black_outside=black_outside,
-        )
 
     def prepare_for(
         self,
@@ -300,11 +290,9 @@ class PlantData(LightningDataModule):
             start, self._start = self._start, (0, False)
             return Epoch((seed, self.trainer.current_epoch if self.trainer else 0), *start)
 
-        weights = (
-            np.tile(balancing_weights(self.examples("train")), self.windows_each)
-            if self.balance
-            else None
-        )
+        weights = None
+        if self.balance:
+            weights = np.tile(balancing_weights(self.examples("train")), self.windows_each)
         return self._features_or_images(
             "train", epoch=epoch, augment=self.augment, weights=weights, window=self.window
         )

@@ -1,7 +1,7 @@
 """What a user can say about a folder. Each is `--data.<name>` on the command line."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 from lightning_plants.core.errors import require, unknown_name
@@ -11,36 +11,32 @@ from lightning_plants.core.task import task_named
 
 @dataclass(frozen=True)
 class Options:
+    """How a folder is read. The lines below are the options' help on the command line too.
+
+    Attributes:
+        format: the label format, where the folder holds several
+        group_by: a regex whose match in an image's path names its group
+        split_file: a YAML or JSON file that lists each split's images
+        split_shares: train, val and test shares of a made split
+        split_seed: the seed of a made split
+        class_column: the table's column that holds the class or the number
+        masks: the folder of mask images, where there are several
+        mask_classes: each class's mask colour or value
+        mask_foreground: white or black, in black-and-white masks
+        black_outside: a format whose outlines are kept; the rest is painted black
+    """
+
     task: str | None = None
-    format: str | None = field(
-        default=None, metadata={"about": "the label format, where the folder holds several"}
-    )
-    group_by: str | None = field(
-        default=None, metadata={"about": "a regex whose match in an image's path names its group"}
-    )
-    split_file: str | None = field(
-        default=None, metadata={"about": "a YAML or JSON file that lists each split's images"}
-    )
-    split_shares: list[float] | None = field(
-        default=None, metadata={"about": "train, val and test shares of a made split"}
-    )
-    split_seed: int = field(default=0, metadata={"about": "the seed of a made split"})
-    class_column: str | None = field(
-        default=None, metadata={"about": "the table's column that holds the class or the number"}
-    )
-    masks: str | None = field(
-        default=None, metadata={"about": "the folder of mask images, where there are several"}
-    )
-    mask_classes: dict[str, str | int] | None = field(
-        default=None, metadata={"about": "each class's mask colour or value"}
-    )
-    mask_foreground: str = field(
-        default="white", metadata={"about": "white or black, in black-and-white masks"}
-    )
-    black_outside: str | None = field(
-        default=None,
-        metadata={"about": "a format whose outlines are kept; the rest is painted black"},
-    )
+    format: str | None = None
+    group_by: str | None = None
+    split_file: str | None = None
+    split_shares: list[float] | None = None
+    split_seed: int = 0
+    class_column: str | None = None
+    masks: str | None = None
+    mask_classes: dict[str, str | int] | None = None
+    mask_foreground: str = "white"
+    black_outside: str | None = None
 
     def __post_init__(self) -> None:
         if self.task:
@@ -50,13 +46,7 @@ class Options:
         seed, shares = self.split_seed, self.split_shares
         require(type(seed) is int and seed >= 0, f"--data.split_seed is {seed}. Give 0 or more.")
         require(
-            shares is None
-            or (
-                isinstance(shares, list | tuple)
-                and len(shares) == 3
-                and all(isinstance(share, int | float) and share >= 0 for share in shares)
-                and min(shares[:2]) > 0
-            ),
+            shares is None or (_are_numbers(shares, 3) and min(shares[:2]) > 0 and shares[2] >= 0),
             f"--data.split_shares is {shares}. Give train, val and test, as [70, 15, 15].",
         )
         require(
@@ -70,22 +60,24 @@ class Options:
         return task_named(self.task).labels if self.task else None
 
 
-DATA_OPTIONS = {option.name: option for option in fields(Options) if option.metadata}
+DATA_OPTIONS = [option.name for option in fields(Options) if option.name != "task"]
 
 
 def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """The data options among a caller's keyword arguments that are set. Others are refused."""
-    for name in options.keys() - DATA_OPTIONS.keys():
+    for name in options.keys() - DATA_OPTIONS:
         raise unknown_name("option", name, DATA_OPTIONS)
     return {name: value for name, value in options.items() if value is not None}
 
 
+def _are_numbers(values: Any, count: int) -> bool:
+    is_list = isinstance(values, list | tuple) and len(values) == count
+    return is_list and all(isinstance(value, int | float) for value in values)
+
+
 def checked_area_limits(limits: Any) -> list[float] | None:
-    is_pair = (
-        isinstance(limits, list | tuple) and [type(x) in (int, float) for x in limits] == [True] * 2
-    )
     require(
-        limits is None or (is_pair and 0 < limits[0] < limits[1]),
+        limits is None or (_are_numbers(limits, 2) and 0 < limits[0] < limits[1]),
         f"--data.area_limits is {limits}. Give two rising areas, as [1024, 9216].",
     )
     return limits

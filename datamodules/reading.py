@@ -138,9 +138,8 @@ def _note_gaps(source: Source, dataset: Dataset) -> None:
     for split in SPLITS:
         samples = dataset.subset(split)
         seen = Counter(label for sample in samples for label in sample.classes)
-        for label, name in enumerate(
-            dataset.class_names if samples and labels != IMAGE_VALUE else ()
-        ):
+        names = dataset.class_names if samples and labels != IMAGE_VALUE else []
+        for label, name in enumerate(names):
             if not seen[label] and (label or not labels.has_background):
                 source.warn(f"Classes have no {split} image", name)
         if related := sum(sample.related_to_train for sample in samples):

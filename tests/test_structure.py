@@ -43,9 +43,9 @@ sys.exit(bool({"torch", "lightning"} & set(sys.modules)))
 
 
 def test_dir_and_editors_show_every_public_name():
-    tree = ast.parse((REPO / "lightning_plants/__init__.py").read_text("utf-8"))
+    tree = ast.parse((REPO / "lightning_plants/__init__.pyi").read_text("utf-8"))
     for_editors = {n.asname for n in ast.walk(tree) if isinstance(n, ast.alias) and n.asname}
-    assert for_editors == set(lp.__all__) == set(dir(lp)) - {"__version__"}
+    assert for_editors == set(lp.__all__) == set(dir(lp))
     assert all(getattr(lp, name).__doc__ for name in lp.__all__)
 
 

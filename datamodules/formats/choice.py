@@ -91,6 +91,5 @@ def choose_format(source: Source) -> str:
     raise UserError(
         f"{source.root} holds no {asked or ' or '.join(usable)} labels{purpose}. "
         f"It holds {comma_list(held) or 'images only'}. Give the folder that has both the "
-        "images and "
-        "their labels; docs/data.md shows the layouts."
+        "images and their labels; docs/data.md shows the layouts."
     )

@@ -11,13 +11,7 @@ from lightning_plants.datamodules.folder import parent, stem
 from lightning_plants.datamodules.formats.class_names import tidy
 from lightning_plants.datamodules.formats.layout import split_named, split_of_folder
 from lightning_plants.datamodules.formats.listed_records import ListedRecords
-from lightning_plants.datamodules.formats.records import (
-    Record,
-    Thing,
-    entry,
-    number,
-    recorded_size,
-)
+from lightning_plants.datamodules.formats.records import Record, Thing, entry, number, recorded_size
 from lightning_plants.datamodules.formats.source import Source
 from lightning_plants.datamodules.shapes import checked_runs, decode_runs, extent
 

@@ -11,11 +11,7 @@ from lightning_plants.core.errors import comma_list
 from lightning_plants.core.images import Size
 from lightning_plants.core.samples import IGNORE
 from lightning_plants.datamodules.folder import Fault
-from lightning_plants.datamodules.formats.class_names import (
-    BACKGROUND_NAMES,
-    listed_classes,
-    tidy,
-)
+from lightning_plants.datamodules.formats.class_names import BACKGROUND_NAMES, listed_classes, tidy
 from lightning_plants.datamodules.formats.source import Source
 
 _GREY, _WHITE, _VOC_VOID = 0x010101, 0xFFFFFF, 0xE0E0C0

@@ -10,12 +10,7 @@ from lightning_plants.core.images import open_image
 from lightning_plants.core.samples import IGNORE, MaskFile, Sample
 from lightning_plants.core.system.threads import map_ahead
 from lightning_plants.datamodules.folder import Fault, parent
-from lightning_plants.datamodules.formats.layout import (
-    fold,
-    pair,
-    split_named,
-    stem_without_role,
-)
+from lightning_plants.datamodules.formats.layout import fold, pair, split_named, stem_without_role
 from lightning_plants.datamodules.formats.mask_legend import MaskContent, Value, legend
 from lightning_plants.datamodules.formats.records import needs_turning
 from lightning_plants.datamodules.formats.source import Source, enclosing_box

@@ -56,9 +56,8 @@ def _read_table(source: Source, table: Table, values: dict[str, tuple[float, str
                 "in quotes, or part the cells with semicolons."
             )
         elif (value := _parse(cell, mark)) is not None:
-            for image in one_image(
-                source, source.index.find(written, near=table.file), where, written
-            ):
+            matches = source.index.find(written, near=table.file)
+            for image in one_image(source, matches, where, written):
                 first, first_place = values.setdefault(image, (value, where))
                 if first != value:
                     source.faults.append(

@@ -205,8 +205,7 @@ class TensorBatches:
         width, height = self.preprocessing.fitted(size)
         if size == (self.preprocessing.image_size,) * 2:  # cropped already, if the model crops
             return F.pad(maps, [(side - size[0]) // 2] * 4)
-        maps = F.interpolate(maps[None], (height, width), mode=mode, antialias=mode == "bilinear")[
-            0
-        ]
+        smooths = mode == "bilinear"
+        (maps,) = F.interpolate(maps[None], (height, width), mode=mode, antialias=smooths)
         left, top = (max(0, (length - side) // 2) for length in (width, height))
         return F.pad(maps, (-left, side - width + left, -top, side - height + top), value=fill)

@@ -90,11 +90,9 @@ def deficit(
             return _watch(cascade, camera, records, schedule, rounds)
         photos = [item for item in items if isinstance(item, Frame)]
         is_one_folder = photos and len(paths) == 1 and paths[0].is_dir()
-        truths = (
-            read_truths(as_path(sources[0]).absolute(), photos, cascade, format)
-            if is_one_folder
-            else {}
-        )
+        truths = {}
+        if is_one_folder:
+            truths = read_truths(as_path(sources[0]).absolute(), photos, cascade, format)
         return _go_through(cascade, items, records, truths, every)
 
 

@@ -57,17 +57,8 @@ class Records:
             None if dry is None else json.dumps(rounded(np.column_stack([dry.boxes, dry.scores])))
         )
         numbers = finding.blur, finding.coverage, None if dry is None else len(dry), *finding.ratios
-        row = (
-            *(
-                frame.name,
-                frame.number,
-                frame.seconds,
-                frame.capture().time,
-                attempt,
-                finding.status,
-            ),
-            *(number and round(number, 4) for number in numbers),
-        )
+        origin = frame.name, frame.number, frame.seconds, frame.capture().time
+        row = *origin, attempt, finding.status, *(x and round(x, 4) for x in numbers)
         self._append((*row, boxes, finding.error))
         self.rows.append(
             {k: "" if v is None else str(v) for k, v in zip(COLUMNS, row, strict=False)}

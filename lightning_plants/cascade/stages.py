@@ -39,11 +39,9 @@ class Finding:
 
     @property
     def ratios(self) -> tuple[float | None, float | None]:
-        return (
-            (None, None)
-            if self.dry is None
-            else deficit_ratios(self.dry.boxes, self.dry.size, self.greenery)
-        )
+        if self.dry is None:
+            return None, None
+        return deficit_ratios(self.dry.boxes, self.dry.size, self.greenery)
 
 
 def deficit_ratios(

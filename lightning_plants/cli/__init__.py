@@ -1,1 +1,1 @@
-"""The `lightning` command: one module for each of its commands."""
+"""The `lightning` command: it parses, calls the Python interface, and prints."""

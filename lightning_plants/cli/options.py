@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -57,11 +58,11 @@ class Parser(argparse.ArgumentParser):
 
     def data_options(self) -> None:
         """Add the `--data.*` options that say how a folder is read."""
-        from lightning_plants.datamodules.options import DATA_OPTIONS
+        from lightning_plants.datamodules.options import Options
 
-        for name, option in DATA_OPTIONS.items():
+        for name, about in re.findall(r"(\w+): (.+)", Options.__doc__ or ""):
             kind = structured if name in _STRUCTURED else str
-            self.option(f"--data.{name}", "X", option.metadata["about"], kind)
+            self.option(f"--data.{name}", "X", about, kind)
 
     def call(self, function: str, args: list[str]) -> int:
         """Parse, call the package's function of this name, and print what it returns."""

@@ -67,9 +67,7 @@ class Batch(NamedTuple):
     targets: Targets
     sizes: Tensor  # (B, 2) float32: width and height of the photo on its padded canvas
     samples: Sequence[Sample] = ()  # that the images show, unless they are augmented
-    indices: Sequence[
-        int
-    ] = ()  # of those samples in their split, by which ranks' results are sorted
+    indices: Sequence[int] = ()  # of those samples in their split, which sort the ranks' results
 
 
 @dataclass(frozen=True)

@@ -36,9 +36,7 @@ class PerImageStats:
     label_checksums: list[int]
     groups: list[str]
     classes: int
-    values: dict[str, np.ndarray] = field(
-        default_factory=dict
-    )  # (N,) whose mean is a score, or NaN
+    values: dict[str, np.ndarray] = field(default_factory=dict)  # (N,) whose mean is a score
     ratios: Sequence[str] = ()  # the scores that follow from the tallies
     tallies: np.ndarray = field(default_factory=lambda: np.zeros((0, 5), int))
     ranked: dict[str, np.ndarray] = field(default_factory=dict)  # matches, by their APs' prefix

@@ -54,9 +54,8 @@ class Results(list[Any]):
         formats = checked_formats(format, self.task)
         folder = OutputFolder.claim(out, "predict")
         folder.mark("predict", finished=False)
-        with ResultWriter(
-            folder.path, self._tables(), formats, DRAWN_SIDE if draw else 0
-        ) as writer:
+        side = DRAWN_SIDE if draw else 0
+        with ResultWriter(folder.path, self._tables(), formats, side) as writer:
             deque(writer.write(self._as_in_files()), maxlen=0)
         folder.mark("predict", finished=True, images=writer.done, unreadable=writer.unreadable)
         return folder.path

@@ -46,6 +46,11 @@ def _conv_norm_pairs(module: nn.Module) -> Iterator[tuple[Any, Any]]:
                 yield conv, norm
 
 
+def _is_fixed(conv: nn.Module, norm: nn.Module) -> bool:
+    learns = any(p.requires_grad for p in (*conv.parameters(), *norm.parameters()))
+    return not (norm.training or learns)
+
+
 def has_norms_to_fold(module: nn.Module) -> bool:
     return any(_conv_norm_pairs(module))
 
@@ -58,13 +63,7 @@ def fold_fixed_norms(module: nn.Module, image_size: int, undo: ExitStack | None 
     weights must not change before that. Layers that stand side by side need not run in turn, and
     if a test image shows that, nothing is folded.
     """
-    pairs = [
-        (conv, norm)
-        for conv, norm in _conv_norm_pairs(module)
-        if not (
-            norm.training or any(p.requires_grad for p in (*conv.parameters(), *norm.parameters()))
-        )
-    ]
+    pairs = [pair for pair in _conv_norm_pairs(module) if _is_fixed(*pair)]
     if not pairs:
         return
     stripes = torch.arange(3 * image_size**2, device=device_of(module)).sin()
@@ -83,9 +82,7 @@ def fold_fixed_norms(module: nn.Module, image_size: int, undo: ExitStack | None 
             statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
             weight, bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
             conv.forward = partial(conv._conv_forward, weight=weight, bias=bias)
-            norm.forward = getattr(
-                norm, "act", nn.Identity()
-            ).forward  # timm's holds its activation
+            norm.forward = getattr(norm, "act", nn.Identity()).forward  # timm's has its activation
         if not (probe() - before).norm() <= 1e-3 * before.norm():
             unfold()
         elif undo is not None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from lightning_plants.core.errors import check_range
+from lightning_plants.core.errors import check_range, require
 from lightning_plants.core.outcome import Outcome
 from lightning_plants.core.registry import REGISTRIES
 from lightning_plants.core.run_folder import RunFolder
@@ -23,6 +23,7 @@ def validate(
     batch_size: int | None = None,
     area_limits: Sequence[float] | None = None,
     device: str | None = None,
+    split: str = "val",
     **options: Any,
 ) -> Outcome:
     """Score a saved model on the validation split, and return the scores. It is not changed.
@@ -35,30 +36,10 @@ def validate(
         batch_size: By default the run's, as losses are means within a batch.
         area_limits: The two box areas that part small, medium and large objects in the report.
         device: By default a GPU if there is one.
+        split: With "test", this is `test`.
         options: `backbone`, `neck` and `head` as for `load`, and those of `read_dataset`.
     """
-    return _score("val", model, root, out, threshold, batch_size, area_limits, device, **options)
-
-
-def test(model: PathLike, root: PathLike | None = None, **options: Any) -> Outcome:
-    """Score a saved model on the test split. The arguments are those of `validate`."""
-    return _score("test", model, root, **options)
-
-
-test.__test__ = False  # type: ignore[attr-defined]  # so that a user's pytest does not collect it
-
-
-def _score(
-    split: str,
-    source: PathLike,
-    root: PathLike | None,
-    out: PathLike | None = None,
-    threshold: float | None = None,
-    batch_size: int | None = None,
-    area_limits: Sequence[float] | None = None,
-    device: str | None = None,
-    **options: Any,
-) -> Outcome:
+    require(split in ("val", "test"), f"`split` is '{split}'. Give val or test.")
     parts = {kind: options.pop(kind, None) for kind in REGISTRIES}
     options, area_limits = checked_options(options), checked_area_limits(area_limits)
     check_range("--threshold", threshold, 0, 1)
@@ -71,22 +52,25 @@ def _score(
     from lightning_plants.runs.run_results import write_metrics, write_report, write_tables
 
     keep_freed_memory()
-    model, on, run = open_model(source, parts), chosen_device(device), RunFolder.of_model(source)
-    model.threshold = model.threshold if threshold is None else threshold
-    dataset, settings = images_to_score(run, split, model, root, options), run.settings("data")
-    loader = sample_loader(model, dataset.samples, on, batch_size or settings.get("batch_size", 8))
-    evaluations = {split: score_model(model, loader)}
+    source, run = os.fspath(model), RunFolder.of_model(model)
+    trained, on = open_model(model, parts), chosen_device(device)
+    trained.threshold = trained.threshold if threshold is None else threshold
+    dataset, settings = images_to_score(run, split, trained, root, options), run.settings("data")
+    loader = sample_loader(
+        trained, dataset.samples, on, batch_size or settings.get("batch_size", 8)
+    )
+    evaluations = {split: score_model(trained, loader)}
     metrics = evaluations[split].metrics()
     lines = [f"{len(dataset.samples)} images in {dataset.root}", *summary.score_lines(evaluations)]
-    width = max(map(len, model.class_names), default=0)
-    for name in model.class_names:
-        if scores := summary.describe_scores(metrics, model.task, "{}/" + name):
+    width = max(map(len, trained.class_names), default=0)
+    for name in trained.class_names:
+        if scores := summary.describe_scores(metrics, trained.task, "{}/" + name):
             lines.append(f"  {name:{width}}  {scores}")
     if not out:
         return Outcome(metrics, lines)
     command = "test" if split == "test" else "validate"
     (claimed := OutputFolder.claim(out, command)).mark(
-        command, model=os.fspath(source), data=str(dataset.root)
+        command, model=source, data=str(dataset.root)
     )
     write_tables(folder := RunFolder(claimed), evaluations, predictions=True)
     write_metrics(folder, evaluations)
@@ -101,3 +85,11 @@ def _score(
     return Outcome(
         metrics, [*lines, f"Written to {folder}: {', '.join(folder.written())}"], folder.path
     )
+
+
+def test(model: PathLike, root: PathLike | None = None, **options: Any) -> Outcome:
+    """Score a saved model on the test split. The arguments are those of `validate`."""
+    return validate(model, root, split="test", **options)
+
+
+test.__test__ = False  # type: ignore[attr-defined]  # so that a user's pytest does not collect it

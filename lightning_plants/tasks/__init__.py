@@ -3,31 +3,14 @@
 The LightningModules are loaded on first use, so that looking up a task needs no torch.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import lightning_plants
 from lightning_plants.tasks import classify, detect, pretrain, regress, semantic
 
-if TYPE_CHECKING:
-    from lightning_plants.tasks.classify.module import Classifier
-    from lightning_plants.tasks.detect.module import Detector
-    from lightning_plants.tasks.pretrain.module import MaskedAutoencoder
-    from lightning_plants.tasks.regress.module import Regressor
-    from lightning_plants.tasks.semantic.module import Segmenter
+__all__ = ["classify", "detect", "pretrain", "regress", "semantic"]
 
 MODULES = ("Classifier", "Detector", "MaskedAutoencoder", "Regressor", "Segmenter")
-__all__ = [
-    "Classifier",
-    "Detector",
-    "MaskedAutoencoder",
-    "Regressor",
-    "Segmenter",
-    "classify",
-    "detect",
-    "pretrain",
-    "regress",
-    "semantic",
-]
 
 
 def __getattr__(name: str) -> Any:

@@ -20,11 +20,8 @@ _BYTES_A_PIXEL = 100  # float copies of the image and the grids that augmentatio
 def out_of_memory(detail: str, batch_size: int | None = None) -> UserError:
     """The error for a batch that does not fit. `batch_size` is the largest that does, if known."""
     smaller = f"--data.batch_size {batch_size} or less" if batch_size else "a smaller batch size"
-    fewer = (
-        ""
-        if batch_size == 0
-        else f"{smaller} (--trainer.accumulate_grad_batches makes up for it), "
-    )
+    fewer = f"{smaller} (--trainer.accumulate_grad_batches makes up for it), "
+    fewer = "" if batch_size == 0 else fewer
     return UserError(
         f"A batch does not fit in memory: {detail}. Use {fewer}"
         "a smaller --data.image_size or a smaller --model.backbone."

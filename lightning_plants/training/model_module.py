@@ -19,19 +19,14 @@ from lightning_plants.core.samples import Sample
 from lightning_plants.core.system.hardware import training_layout
 from lightning_plants.core.system.output_folder import PathLike, as_path
 from lightning_plants.core.task import Task
-from lightning_plants.datamodules.loading.tensor_batches import (
-    survey,
-)
+from lightning_plants.datamodules.loading.tensor_batches import survey
 from lightning_plants.datamodules.module import PlantData
 from lightning_plants.models.file import CHECKPOINT_VERSION, ModelFile, describe, read_checkpoint
 from lightning_plants.models.model import Model
 from lightning_plants.training import lightning_internals as internals
 from lightning_plants.training.blueprint import Blueprint
 from lightning_plants.training.fast_path import blocks
-from lightning_plants.training.optimizer import (
-    CUSTOM,
-    freeze_first,
-)
+from lightning_plants.training.optimizer import CUSTOM, freeze_first
 from lightning_plants.training.preflight import check_trainable, is_sharded
 
 
@@ -176,11 +171,8 @@ class ModelModule(LightningModule):
         settings = plain_settings(stored or RunFolder.of_model(path).settings("model"))
         settings["pretrained"] = bool(settings.pop("weights", None) or settings.get("pretrained"))
         settings |= {"metrics": None, **vars(saved.trusted_architecture(kwargs))}
-        if settings.get("monitor") not in (
-            "loss",
-            *saved.task.scores,
-            *(kwargs.get("metrics") or ()),
-        ):
+        scores = "loss", *saved.task.scores, *(kwargs.get("metrics") or ())
+        if settings.get("monitor") not in scores:
             settings["monitor"] = None  # it was one of the user's own metrics
         kwargs.pop("weights_only", None)  # as it always is
         module = cls(**settings | kwargs)

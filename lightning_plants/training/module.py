@@ -16,10 +16,7 @@ from lightning_plants.core.losses import LossTerms, divided
 from lightning_plants.core.registry import HEADS, Registry
 from lightning_plants.core.structures import Batch, Targets
 from lightning_plants.core.task import LOSS, Task
-from lightning_plants.datamodules.loading.tensor_batches import (
-    TensorBatches,
-    stated_classes,
-)
+from lightning_plants.datamodules.loading.tensor_batches import TensorBatches, stated_classes
 from lightning_plants.evaluation.losses import LossMeter
 from lightning_plants.evaluation.scoring import Evaluation
 from lightning_plants.inference.result_list import Results
@@ -33,10 +30,7 @@ from lightning_plants.training.callbacks.seeding import StepSeeding
 from lightning_plants.training.callbacks.unfreezing import Unfreezing
 from lightning_plants.training.fast_path.callback import FastPath
 from lightning_plants.training.model_module import ModelModule, plain_settings
-from lightning_plants.training.optimizer import (
-    OptimizerRecipe,
-    clip_gradients,
-)
+from lightning_plants.training.optimizer import OptimizerRecipe, clip_gradients
 from lightning_plants.training.predicting import predict_batch
 from lightning_plants.training.schedule import Schedule, ScheduleRecipe, epochs_for
 
@@ -302,11 +296,8 @@ class PlantModule(ModelModule):
         for name, metric in self.metrics.items():
             value = metric.compute()  # type: ignore[operator]
             metric.reset()  # type: ignore[operator]
-            parts = (
-                {f"{name}_{k}": v for k, v in value.items()}
-                if isinstance(value, dict)
-                else {name: value}
-            )
+            is_dict = isinstance(value, dict)
+            parts = {f"{name}_{k}": v for k, v in value.items()} if is_dict else {name: value}
             scores |= {key: float(part) for key, part in parts.items() if part.numel() == 1}
         return scores
 

@@ -90,10 +90,8 @@ class ScheduleRecipe:
         schedule = Schedule(
             self.choice, int(steps), max(1, math.ceil(epoch_steps)), self.warmup, self.gamma
         )
-        return {
-            "scheduler": lr_scheduler.LambdaLR(optimizer, schedule),
-            "interval": "step",
-        }, schedule
+        scheduler = lr_scheduler.LambdaLR(optimizer, schedule)
+        return {"scheduler": scheduler, "interval": "step"}, schedule
 
 
 def epochs_for(length: int, images: int) -> int:

@@ -34,5 +34,5 @@ def test_a_class_with_too_few_images_or_groups_is_named(tmp_path):
         make_folds(DatasetReader(root, Options("classify", group_by=r"\w+/plant\d")), 4)
     for file in sorted(root.glob("moss/*"))[2:]:
         file.unlink()
-    with pytest.raises(lp.UserError, match=r"fewer: moss \(2\)\. Use --folds 2"):
+    with pytest.raises(lp.UserError, match=r"fewer: moss \(2\)\. Use `folds` 2"):
         make_folds(DatasetReader(root, Options("classify")), 4)

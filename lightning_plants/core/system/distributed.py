@@ -3,8 +3,7 @@
 from typing import Any, NamedTuple, TypeVar
 
 import torch
-from torch import Tensor
-from torch import distributed as dist
+from torch import Tensor, distributed as dist
 
 T = TypeVar("T")
 

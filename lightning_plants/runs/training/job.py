@@ -59,10 +59,8 @@ class Job:
         save_every: float | None,
     ) -> None:
         self.settings, self.module, self.data = settings, settings.model, settings.datamodule
-        self.out = out
-        self.resume = resume
-        self.predictions = predictions
-        self.save_every = save_every
+        self.out, self.resume = out, resume
+        self.predictions, self.save_every = predictions, save_every
         self.launched = psutil.Process().create_time() if is_command_line() else time.time()
         self.folder: RunFolder | None = None
         self.resumed: Path | None = None  # the checkpoint that it goes on from
@@ -251,16 +249,10 @@ class Job:
         hardware = f"{ranks} x {hardware}" if ranks > 1 else hardware
         is_plain = "train" in data.features and len(data.features["train"].probs) == 1  # a probe
         augment = Augment(()) if is_plain else data.augment
+        rows, origin = self.history.rows, module.blueprint.origin
         return write_report(
             folder,
-            training=(
-                self.history.rows,
-                epoch,
-                hardware,
-                module.blueprint.origin,
-                augment,
-                module.remarks,
-            ),
+            training=(rows, epoch, hardware, origin, augment, module.remarks),
             name=folder.path.resolve().name,
             dataset=data.dataset,
             evaluations=evaluations,

@@ -13,7 +13,7 @@ from lightning_plants.core.run_folder import read_config
 class Recipe:
     path: Path
     settings: dict[str, Any]
-    sample: dict[str, Any]  # laid over the settings when no data is name
+    sample: dict[str, Any]  # laid over the settings when no data is named
 
     @property
     def name(self) -> str:

@@ -63,14 +63,9 @@ class ClassMetric(PerImageMetric[Ranking]):
 
     def rows(self, sample: Sample, result: Ranking) -> Iterator[Sequence[object]]:
         assert sample.label is not None
-        names, (first, second, *_), scores = self.class_names, *result
-        yield (
-            names[sample.label],
-            names[first],
-            round(scores[0], 5),
-            names[second],
-            round(scores[1], 5),
-        )
+        names, scores = self.class_names, [round(score, 5) for score in result.scores]
+        first, second = (names[label] for label in result.labels[:2])
+        yield names[sample.label], first, scores[0], second, scores[1]
 
     def tables(self, samples: Sequence[Sample], results: Sequence[Ranking]) -> dict[str, list[Any]]:
         """The confusion matrix: rows are true classes, and columns predicted ones."""
@@ -78,8 +73,7 @@ class ClassMetric(PerImageMetric[Ranking]):
         if count > _MOST_CLASSES:
             return {}
         gt_labels, ranked = _labels(samples, results)
-        matrix = np.bincount(gt_labels * count + ranked[:, 0], minlength=count**2).reshape(
-            count, -1
-        )
+        cells = gt_labels * count + ranked[:, 0]
+        matrix = np.bincount(cells, minlength=count**2).reshape(count, -1)
         rows = [(name, *row) for name, row in zip(names, matrix.tolist(), strict=True)]
         return {"confusion": [("true \\ predicted", *names), *rows]}

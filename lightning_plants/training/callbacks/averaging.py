@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
-from torch import Tensor, nn
-from torch import distributed as dist
+from torch import Tensor, distributed as dist, nn
 
 from lightning_plants.core.system.distributed import current_rank
 from lightning_plants.training.callbacks.unfreezing import FrozenWatch

@@ -1,13 +1,12 @@
 """The weights that a run will save."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 from torch import Tensor
 
-if TYPE_CHECKING:
-    from lightning_plants.training.module import PlantModule
+from lightning_plants.training.module import PlantModule
 
 
 class BestWeights(Callback):
@@ -18,16 +17,16 @@ class BestWeights(Callback):
         self.weights: dict[str, Tensor] = {}
         self.calibration: dict[str, float] = {}
 
-    def on_train_start(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_train_start(self, trainer: Trainer, module: PlantModule) -> None:
         """Offer a probe that was solved before the first epoch."""
         if module.val_metrics and not self.weights:
             self._offer(module, 0)
 
-    def on_validation_end(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_validation_end(self, trainer: Trainer, module: PlantModule) -> None:
         if not trainer.sanity_checking:
             self._offer(module, trainer.current_epoch + 1)
 
-    def _offer(self, module: "PlantModule", epoch: int) -> None:
+    def _offer(self, module: PlantModule, epoch: int) -> None:
         if module.score >= self.score:
             self.score, self.epoch = module.score, epoch
             self.threshold, self.calibration = module.average.threshold, module.average.calibration
@@ -36,7 +35,7 @@ class BestWeights(Callback):
                 k: v.to("cpu", copy=True) for k, v in module.average.state_dict().items()
             }
 
-    def restore(self, module: "PlantModule") -> None:
+    def restore(self, module: PlantModule) -> None:
         """Put the best weights, if there are any yet, into the module's `average`."""
         if self.weights:
             module.average.load_state_dict(self.weights)

@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
@@ -22,9 +22,7 @@ from lightning_plants.training.lightning_internals import (
     position_of,
     start_at,
 )
-
-if TYPE_CHECKING:
-    from lightning_plants.training.module import PlantModule
+from lightning_plants.training.module import PlantModule
 
 REQUEUE = getattr(signal, "SIGUSR1", None)  # what SLURM is asked to send before the time is up
 _SECONDS = 60.0
@@ -62,7 +60,7 @@ class LastCheckpoint(Callback):
         self.held: Position | None = None  # by the file
         self._position, self._signal, self._stop = Position(0), 0, 0
 
-    def on_train_start(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_train_start(self, trainer: Trainer, module: PlantModule) -> None:
         """Take over the signals, as Lightning's own handlers can hang a job of several ranks."""
         require(
             len(set(gathered(trainer.global_step))) == 1,
@@ -79,14 +77,14 @@ class LastCheckpoint(Callback):
         self._signal = self._signal or number
 
     def on_train_batch_start(
-        self, trainer: Trainer, module: "PlantModule", batch: Any, index: int
+        self, trainer: Trainer, module: PlantModule, batch: Any, index: int
     ) -> None:
         if index and index % trainer.accumulate_grad_batches == 0:
             self._save_if_wanted(trainer, module, Position(trainer.current_epoch, index))
             self._stop_if_asked()
 
     def on_validation_batch_start(
-        self, trainer: Trainer, module: "PlantModule", batch: Any, index: int, loader: int = 0
+        self, trainer: Trainer, module: PlantModule, batch: Any, index: int, loader: int = 0
     ) -> None:
         if not trainer.sanity_checking and (done := batches_done(trainer)) is not None:
             self._save_if_wanted(
@@ -94,7 +92,7 @@ class LastCheckpoint(Callback):
             )
             self._stop_if_asked()
 
-    def on_train_epoch_end(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_train_epoch_end(self, trainer: Trainer, module: PlantModule) -> None:
         position = Position(trainer.current_epoch + 1, ended=trainer.should_stop)
         is_last = position.epoch == trainer.max_epochs or trainer.global_step == trainer.max_steps
         must_save = is_last or position.ended or position.epoch == 1
@@ -108,7 +106,7 @@ class LastCheckpoint(Callback):
     on_train_epoch_start = on_train_end = _stop_if_asked
 
     def _save_if_wanted(
-        self, trainer: Trainer, module: "PlantModule", at: Position, wanted: bool | None = None
+        self, trainer: Trainer, module: PlantModule, at: Position, wanted: bool | None = None
     ) -> None:
         """Save on a signal, or if `wanted`, which by default the clock decides. All ranks agree."""
         wanted = time.monotonic() >= self._deadline if wanted is None else wanted
@@ -125,12 +123,12 @@ class LastCheckpoint(Callback):
             self._deadline = now + (usual if self._seconds is None else self._seconds)
 
     def on_save_checkpoint(
-        self, trainer: Trainer, module: "PlantModule", checkpoint: dict[str, Any]
+        self, trainer: Trainer, module: PlantModule, checkpoint: dict[str, Any]
     ) -> None:
         checkpoint |= {"position": list(self._position), "ranks": trainer.world_size}
 
     def on_load_checkpoint(
-        self, trainer: Trainer, module: "PlantModule", checkpoint: dict[str, Any]
+        self, trainer: Trainer, module: PlantModule, checkpoint: dict[str, Any]
     ) -> None:
         self.held = position_of(checkpoint)
         start_at(trainer, checkpoint)

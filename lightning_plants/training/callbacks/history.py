@@ -1,19 +1,17 @@
 """A row for each epoch in `metrics.csv`, and the run's speed for the loggers."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 
 from lightning_plants.core.run_folder import HISTORY, RunFolder
 from lightning_plants.core.structures import Batch
 from lightning_plants.core.tables import write_csv
-
-if TYPE_CHECKING:
-    from lightning_plants.training.module import PlantModule
+from lightning_plants.training.module import PlantModule
 
 
-def images_in(batch: Batch, trainer: Trainer, module: "PlantModule") -> float:
+def images_in(batch: Batch, trainer: Trainer, module: PlantModule) -> float:
     """How many images a step counts for, on all ranks. A window counts for its share of one."""
     share = module.data.window_share if module.data else 1
     return len(batch.images) * trainer.world_size * share
@@ -42,26 +40,26 @@ class History(Callback):
         """The mean speed of the whole run."""
         return self._images / self._seconds if self._seconds else 0.0
 
-    def on_train_epoch_start(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_train_epoch_start(self, trainer: Trainer, module: PlantModule) -> None:
         self._started = time.perf_counter()
 
     def on_train_batch_start(
-        self, trainer: Trainer, module: "PlantModule", batch: Any, index: int
+        self, trainer: Trainer, module: PlantModule, batch: Any, index: int
     ) -> None:
         self._epoch[0] += images_in(batch, trainer, module)
 
-    def _pause(self, module: "PlantModule") -> None:
+    def _pause(self, module: PlantModule) -> None:
         module.train_losses.means()  # waits for the device to finish its training steps
         self._epoch[1] += time.perf_counter() - self._started
 
-    def on_validation_start(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_validation_start(self, trainer: Trainer, module: PlantModule) -> None:
         if not trainer.sanity_checking:
             self._pause(module)
 
-    def on_validation_end(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_validation_end(self, trainer: Trainer, module: PlantModule) -> None:
         self._started = time.perf_counter()
 
-    def on_train_epoch_end(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_train_epoch_end(self, trainer: Trainer, module: PlantModule) -> None:
         self._pause(module)
         (images, seconds), self._epoch = self._epoch, [0.0, 0.0]
         self._images, self._seconds = self._images + images, self._seconds + seconds

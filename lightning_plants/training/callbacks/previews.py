@@ -2,12 +2,10 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lightning.pytorch import Callback, Trainer
 
-if TYPE_CHECKING:
-    from lightning_plants.training.module import PlantModule
+from lightning_plants.training.module import PlantModule
 
 _SECONDS = 30.0
 
@@ -18,7 +16,7 @@ class Previews(Callback):
     def __init__(self, folder: Path) -> None:
         self.folder, self._deadline = folder, 0.0
 
-    def on_validation_end(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_validation_end(self, trainer: Trainer, module: PlantModule) -> None:
         if time.monotonic() >= self._deadline:
             self._deadline = time.monotonic() + _SECONDS
             module.write_preview(self.folder, module.evaluation)

@@ -3,7 +3,7 @@
 import time
 from datetime import timedelta
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ProgressBar
@@ -12,9 +12,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from lightning_plants.core.messages import say
 from lightning_plants.training.callbacks.history import History, images_in
-
-if TYPE_CHECKING:
-    from lightning_plants.training.module import PlantModule
+from lightning_plants.training.module import PlantModule
 
 _REFRESH_SECONDS = 0.5  # reading the losses waits for the device
 
@@ -66,7 +64,7 @@ class RunProgress(ProgressBar):
         self._bar: _TerminalBar | _NotebookBar | None = None
         self._shown = 0.0
 
-    def on_train_start(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_train_start(self, trainer: Trainer, module: PlantModule) -> None:
         for remark in module.remarks:
             say(remark)
         self._started, self._first_step = time.monotonic(), trainer.global_step
@@ -77,11 +75,11 @@ class RunProgress(ProgressBar):
         elif console.is_terminal:
             self._bar = _TerminalBar(console)
 
-    def on_train_epoch_start(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_train_epoch_start(self, trainer: Trainer, module: PlantModule) -> None:
         self._epoch_started, self._images = time.monotonic(), 0.0
 
     def on_train_batch_end(
-        self, trainer: Trainer, module: "PlantModule", outputs: Any, batch: Any, batch_idx: int
+        self, trainer: Trainer, module: PlantModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         self._images += 0 if batch is None else images_in(batch, trainer, module)
         if not self._bar or time.monotonic() - self._shown < _REFRESH_SECONDS:
@@ -92,7 +90,7 @@ class RunProgress(ProgressBar):
         status = f"{_losses(losses)}  {self._speed(trainer, rate)}"
         self._bar.show(self._epoch(trainer), trainer.global_step, self._steps, status)
 
-    def on_train_epoch_end(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_train_epoch_end(self, trainer: Trainer, module: PlantModule) -> None:
         shown = {
             name: module.val_metrics[name]
             for name in module.task.headline

@@ -33,8 +33,10 @@ def test_an_empty_cell_leaves_its_photo_out_and_zero_does_not(tmp_path):
 def test_one_of_several_columns_is_chosen_by_its_title(tmp_path):
     text = "file,mass,SPAD\na.jpg,1,4\nb.jpg,2,5\nc.jpg,3,6"
     assert numbers(tmp_path, text, class_column="spad") == (["SPAD"], [4, 5, 6])
-    with pytest.raises(lp.UserError, match=r"which column holds the number \(mass, SPAD\)"):
+    with pytest.raises(lp.UserError, match=r"the column is unclear \(mass, SPAD\)"):
         numbers(tmp_path, text)
+    with pytest.raises(lp.UserError, match="no column is called 'area'"):
+        numbers(tmp_path, text, class_column="area")
 
 
 @pytest.mark.parametrize(
