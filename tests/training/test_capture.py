@@ -24,7 +24,7 @@ def compare_with_eager(device, autocast=False, architecture=SMALL, **tolerance):
             targets = Targets(*(x.to(device) for x in random_targets(4, slots)[:3]))
             targets = targets._replace(classes=torch.rand(4, 3, device=device).softmax(1))
             for loss in (eager.loss, captured):
-                with torch.autocast(device, torch.bfloat16, autocast, cache_enabled=False):
+                with torch.autocast(device, torch.bfloat16, autocast):
                     losses = divided(loss(images, targets))
                 sum(losses.values()).backward()
             detach_gradients(replayed)
@@ -45,6 +45,31 @@ def test_captured_gradients_equal_eager_ones(autocast, tolerance, architecture):
     assert not compare_with_eager(
         "cuda", autocast, architecture, atol=tolerance, rtol=tolerance
     ).failed
+
+
+@needs_gpu
+def test_a_part_that_waits_for_the_gpu_runs_eagerly_and_spoils_nothing(caplog):
+    model = small_model().cuda()
+    model.encoder.backbone.register_forward_hook(lambda _, __, out: out.pooled.sum().item() and out)
+    captured, stream = CapturedLoss(model), torch.cuda.current_stream()
+    targets = Targets(*(x.cuda() for x in random_targets(4, 8)[:3]))
+    sum(divided(captured(torch.randn(4, 3, 64, 64, device="cuda"), targets)).values()).backward()
+    assert captured.failed and "synchronizing" in caplog.text
+    assert torch.cuda.current_stream() == stream and torch.rand(2, device="cuda").isfinite().all()
+
+
+@needs_gpu
+@pytest.mark.filterwarnings("error")
+def test_the_capturing_step_draws_the_random_numbers_of_an_eager_one():
+    options = {"drop_path_rate": 0.9}
+    model = small_model(architecture=Architecture("swin_t", "linear", None, options)).cuda()
+    images = torch.randn(8, 3, 64, 64, device="cuda")
+    targets = Targets(None, None, None, classes=torch.rand(8, 3, device="cuda").softmax(1))
+    losses = []
+    for loss in (model.loss, CapturedLoss(model)):
+        torch.manual_seed(1)
+        losses.append(divided(loss(images, targets)))
+    torch.testing.assert_close(*losses)
 
 
 def test_capture_is_made_once_a_shape_and_leaves_batchnorm_alone(monkeypatch):

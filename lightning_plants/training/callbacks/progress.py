@@ -68,7 +68,7 @@ class RunProgress(ProgressBar):
         for remark in module.remarks:
             say(remark)
         self._started, self._first_step = time.monotonic(), trainer.global_step
-        self._steps = trainer.estimated_stepping_batches
+        self._steps, self._is_warm = trainer.estimated_stepping_batches, False
         console = Console(markup=False, highlight=False, soft_wrap=True)
         if console.is_jupyter:
             self._bar = _NotebookBar()
@@ -82,6 +82,9 @@ class RunProgress(ProgressBar):
         self, trainer: Trainer, module: PlantModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         self._images += 0 if batch is None else images_in(batch, trainer, module)
+        if not self._is_warm:  # the first step captures and compiles, and no later one does
+            self._started, self._first_step = time.monotonic(), trainer.global_step
+            self._is_warm = True
         if not self._bar or time.monotonic() - self._shown < _REFRESH_SECONDS:
             return
         losses = module.train_losses.means()

@@ -6,8 +6,11 @@ not `static` runs eagerly.
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
+from warnings import catch_warnings, filterwarnings
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +21,7 @@ from lightning_plants.core.errors import first_line
 from lightning_plants.core.losses import LossTerms
 from lightning_plants.core.protocols import MayBeStatic
 from lightning_plants.core.structures import Features, Targets
+from lightning_plants.core.system.hardware import device_of
 from lightning_plants.models.model import Model
 
 log = logging.getLogger(__name__)
@@ -72,17 +76,43 @@ class _Graph:
 
         examples = [p.detach().requires_grad_() for p in self.parameters]
         examples += [x.detach().clone().requires_grad_(x.requires_grad) for x in _tensors(leaves)]
-        statistics = [buffer.clone() for buffer in module.buffers()]
-        try:
+        with _leaving_no_trace(module):
+            _refuse_syncs(partial(call, *examples))
             self.replay: Callable[..., Any] = torch.cuda.make_graphed_callables(
                 call, tuple(examples), allow_unused_input=True
             )
-        finally:  # the warm-up passes have moved BatchNorm's statistics
-            for buffer, before in zip(module.buffers(), statistics, strict=True):
-                buffer.data.copy_(before)
 
     def __call__(self, *arguments: Any) -> Any:
         return self.replay(*self.parameters, *_tensors(tree_flatten(arguments)[0]))
+
+
+@contextmanager
+def _leaving_no_trace(module: nn.Module) -> Iterator[None]:
+    """A block for warm-up and capture, after which BatchNorm and the random state are as before."""
+    statistics, caches = [x.clone() for x in module.buffers()], torch.is_autocast_cache_enabled()
+    device = device_of(module)
+    torch.set_autocast_cache_enabled(False)  # a graph must not read casts that are then freed
+    try:
+        with torch.random.fork_rng([device] if device.type == "cuda" else []), catch_warnings():
+            # torch warms up on one stream and captures on another, and then warns of just that.
+            filterwarnings("ignore", ".*AccumulateGrad node's stream|.*debug mode is a prototype")
+            yield
+    finally:
+        torch.set_autocast_cache_enabled(caches)
+        for buffer, before in zip(module.buffers(), statistics, strict=True):
+            buffer.data.copy_(before)
+
+
+def _refuse_syncs(call: Callable[[], Any]) -> None:
+    """Raise if a call waits for the GPU. Within a capture, that would spoil the stream for good."""
+    if torch.cuda.is_initialized():
+        call()  # which may copy constants to the GPU, once
+        before = torch.cuda.get_sync_debug_mode()
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            call()
+        finally:
+            torch.cuda.set_sync_debug_mode(before)
 
 
 def _tensors(leaves: list[Any]) -> list[Tensor]:
