@@ -84,6 +84,11 @@ class TimmBackbone(nn.Module):
         layout = getattr(self.model, "output_fmt", None)
         self.channels_last = getattr(layout, "value", layout) == "NHWC"
 
+    def drop_unused_stages(self) -> None:
+        """timm does this itself, except in its EfficientNets and MobileNets."""
+        if type(self.model).__name__ in ("EfficientNetFeatures", "MobileNetV3Features"):
+            self.model.blocks = self.model.blocks[: self.model.feature_info.get("stage")[-1]]
+
     def forward(self, images: Tensor) -> Features:
         try:
             return self._features(images)

@@ -1,6 +1,7 @@
 """A number for a whole image, as a weighted mean over the cells of its feature maps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,7 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lightning_plants.core.registry import register_head
-from lightning_plants.core.structures import BatchHead, Features, FeatureSpec, Outputs, Targets
+from lightning_plants.core.structures import (
+    BatchHead,
+    Features,
+    FeatureSpec,
+    Needs,
+    Outputs,
+    Targets,
+)
 from lightning_plants.core.system.hardware import without_autocast
 
 _RANGE = 20.0  # of one cell's value, in standard deviations of the training numbers
@@ -54,6 +62,10 @@ class ValueHead(BatchHead):
         self.register_buffer("scale", torch.ones(()))
         self.register_buffer("floor", torch.tensor(torch.finfo(torch.float32).min))
 
+    @classmethod
+    def needs(cls, options: Mapping[str, Any]) -> Needs:
+        return Needs(tuple(options.get("strides", cls.strides)), None, drops_unused_stages=True)
+
     def fit_to_values(self, values: np.ndarray) -> None:
         """Take the scale from the training numbers. If none is negative, no prediction will be."""
         self.scale.fill_(values.std() or 1)
@@ -71,10 +83,8 @@ class ValueHead(BatchHead):
         with without_autocast(hidden.device):
             values, weights = self.cells(hidden.float()).flatten(2).unbind(1)
             values, weights = (values + _START).sigmoid(), weights.sigmoid()
-            mean = (values * weights).sum(1, keepdim=True) / weights.sum(1, keepdim=True).clamp(
-                min=1e-6
-            )
-            return self.offset + self.scale * _RANGE * mean
+            mean = (values * weights).sum(1) / weights.sum(1).clamp(min=1e-6)
+            return self.offset + self.scale * _RANGE * mean[:, None]
 
     def loss(self, features: Features, targets: Targets) -> dict[str, Tensor]:
         assert targets.values is not None

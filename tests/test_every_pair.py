@@ -44,6 +44,11 @@ def test_a_pair_trains_and_predicts_on_non_square_input(backbone, head):
     train_and_predict(narrow_model(backbone, head), full_targets(2, 8, 64, 96))
 
 
+@pytest.mark.parametrize("name", ["efficientnet_b0", "resnet18", "convnext_atto", "regnetx_002"])
+def test_a_head_of_fine_levels_leaves_no_timm_layer_without_a_gradient(name):
+    train_and_predict(narrow_model(f"timm/{name}", "value"), full_targets(2, 8, 64, 96))
+
+
 @pytest.mark.parametrize("neck", shipped(NECKS))
 @pytest.mark.parametrize("head", ["yolo", "gfl", "mask_rcnn", "unet"])
 def test_any_neck_fits_between(neck, head):

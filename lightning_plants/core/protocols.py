@@ -102,6 +102,13 @@ class SplitsLastStage(Protocol):
 
 
 @runtime_checkable
+class DropsUnusedStages(Protocol):
+    """Removes the stages after its last map, which would run for nothing and get no gradients."""
+
+    def drop_unused_stages(self) -> None: ...
+
+
+@runtime_checkable
 class AdaptsWeights(Protocol):
     """Fits weights from a run at another image size, such as position tables, to its own."""
 

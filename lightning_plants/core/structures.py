@@ -28,6 +28,7 @@ class Needs(NamedTuple):
     default_neck: str | None
     takes_last_stage: bool = False  # of the backbone, to run it on each region
     pyramid_width: int | None = None  # of every level, where a simple pyramid has to make them
+    drops_unused_stages: bool = False  # not by default, as stored models hold their weights
 
 
 class Features(NamedTuple):

@@ -12,6 +12,7 @@ from lightning_plants.core.losses import LossTerms, divided
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.protocols import (
     Backbone,
+    DropsUnusedStages,
     HasAttentionWindow,
     HasPooledWidth,
     Head,
@@ -112,6 +113,8 @@ def _backbone_for(
         **parts.backbone_options,
     )
     require(not splits or isinstance(backbone, SplitsLastStage), cannot_split)
+    if needs.drops_unused_stages and isinstance(backbone, DropsUnusedStages):
+        backbone.drop_unused_stages()
     return backbone, backbone.split_last_stage() if splits else None
 
 
