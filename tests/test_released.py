@@ -5,9 +5,11 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 
 import lightning_plants as lp
 from helpers import REPO
+from lightning_plants.core.identity import ImageId
 from lightning_plants.core.samples import Sample
 from lightning_plants.datamodules.checksums import released_checksum
 from lightning_plants.datamodules.formats.progress import Progress
@@ -16,6 +18,7 @@ from lightning_plants.evaluation.stats import PerImageStats
 
 FIRST = REPO / "tests/released/version_1"
 SECOND = REPO / "tests/released/version_2"
+THIRD = REPO / "tests/released/version_3"  # a regressor, with the synthetic pixels that trained it
 
 
 def test_a_version_1_model_scores_as_it_did(cli):
@@ -42,6 +45,35 @@ def test_version_2_files_open(cli, tmp_path):
         "fit", "-c", run / "config.yaml", "--out", run, "--resume"
     )
     assert Progress.parse((run / "labelling_progress.json").read_bytes()) == ({"b.jpg"}, {"c.jpg"})
+
+
+def test_a_version_2_checkpoint_loads_as_a_module_and_as_a_model():
+    module = lp.Detector.load_from_checkpoint(SECOND / "checkpoints/last.ckpt")
+    model = lp.load(SECOND / "checkpoints/last.ckpt", "cpu").model
+    assert module.average.class_names == model.class_names == ["clover", "grass", "rosette"]
+    torch.testing.assert_close(module.average.state_dict(), model.state_dict())
+
+
+def test_a_version_1_checkpoint_without_its_runs_model_says_how_to_get_one():
+    with pytest.raises(lp.UserError, match="earlier release.*Resume its run"):
+        lp.load(FIRST / "stopped/checkpoints/last.ckpt")
+
+
+def test_a_version_3_run_predicts_and_knows_its_images():
+    (result,) = lp.load(THIRD, "cpu").predict(THIRD / "data/a.png")
+    assert (result.value, *result.interval) == pytest.approx((92.749, 37.069, 148.428), abs=0.01)
+    run, stats = lp.Run(THIRD), PerImageStats.load(THIRD / "evidence_val.npz")
+    assert np.mean(abs(np.diff(stats.pairs))) == pytest.approx(run.metrics["val"]["mae"])
+    images = [ImageId.of_file(THIRD / f"data/{name}.png") for name in "ax"]
+    assert run.trained_on(images) == [True, False] and images[1] in stats.images
+
+
+def test_a_version_3_checkpoint_loads_alone_and_resumes_to_the_unbroken_runs_score(tmp_path):
+    shutil.copytree(THIRD, tmp_path, dirs_exist_ok=True)
+    alone = shutil.copy("stopped/checkpoints/last.ckpt", "alone.ckpt")
+    assert lp.Regressor.load_from_checkpoint(alone).average.class_names == ["cover"]
+    run = lp.fit("stopped/config.yaml", out="stopped", resume=True)
+    assert run.metrics["val"] == pytest.approx(lp.Run(THIRD).metrics["val"], rel=1e-3)
 
 
 def test_a_samples_checksum_stays_what_saved_runs_hold():

@@ -1,0 +1,110 @@
+format_version: 1
+seed_everything: 0
+trainer:
+  accelerator: auto
+  strategy: auto
+  devices: 1
+  num_nodes: 1
+  precision: 32-true
+  logger: false
+  callbacks: null
+  fast_dev_run: false
+  max_epochs: 2
+  min_epochs: null
+  max_steps: -1
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: null
+  check_val_every_n_epoch: 1
+  num_sanity_val_steps: 0
+  log_every_n_steps: null
+  enable_checkpointing: null
+  enable_progress_bar: null
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: 10.0
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: true
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: null
+  enable_autolog_hparams: true
+  model_registry: null
+model:
+  class_path: lightning_plants.tasks.Regressor
+  init_args:
+    backbone: vit_tiny_mae
+    head: value
+    neck: null
+    backbone_options:
+      width: 4
+      depth: 1
+      num_heads: 1
+      patch_size: 8
+    neck_options: null
+    head_options:
+      width: 2
+      strides:
+      - 8
+    pretrained: false
+    optimizer: sgd
+    lr: 0.003
+    weight_decay: 0.05
+    momentum: 0.9
+    backbone_lr_scale: 0.5
+    layer_decay: 1.0
+    warmup: 0.05
+    averaging: 0.05
+    capture: true
+    weights: null
+    freeze: false
+    schedule: cosine
+    gamma: 0.1
+    monitor: null
+    compile: null
+    checkpoint_activations: false
+    length: 36
+    score_training: 0
+    scratch_factor: 2.0
+    metrics: null
+data:
+  class_path: lightning_plants.datamodules.module.PlantData
+  init_args:
+    root: data
+    image_size: 32
+    batch_size: 4
+    augment:
+    - flip
+    augment_chances: null
+    resize: stretch
+    enhancer: null
+    format: null
+    group_by: null
+    split_file: null
+    split_shares: null
+    split_seed: 0
+    class_column: null
+    masks: null
+    mask_classes: null
+    mask_foreground: white
+    cache: auto
+    cache_gb: 50.0
+    sample_scenes: 1024
+    balance: false
+    black_outside: null
+    sample: null
+    tile: null
+    area_limits: null
+    window: null
