@@ -56,7 +56,8 @@ def peer(args: argparse.Namespace, bf16: bool) -> tuple[float, dict[str, float]]
     torch.manual_seed(args.seed)
     dataset, device = lp.read_dataset(args.root, "detect"), default_device()
     resnet = models.get_model(args.backbone)
-    resnet.load_state_dict(timm.create_model(f"{args.backbone}.a1_in1k", True).state_dict())
+    if not args.scratch:
+        resnet.load_state_dict(timm.create_model(f"{args.backbone}.a1_in1k", True).state_dict())
     widths = [resnet.fc.in_features >> shift for shift in (3, 2, 1, 0)]
     levels = {f"layer{level + 1}": str(level) for level in range(4)}
     model = FasterRCNN(
@@ -103,6 +104,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--size", type=int, default=608 if on_gpu else 320)
     parser.add_argument("--width", type=int, default=256 if on_gpu else 64, help="of the FPN")
     parser.add_argument("--rois", type=int, default=512 if on_gpu else 128)
+    parser.add_argument("--scratch", action="store_true", help="start both from random weights")
     parser.add_argument("--batch", type=int, default=4)
     parser.add_argument("--epochs", type=int, default=12 if on_gpu else 4)
 
@@ -118,6 +120,7 @@ def measure(args: argparse.Namespace, seed: int) -> Iterator[Figure]:
         data__batch_size=args.batch,
         data__augment=["flip"],
         model__backbone=f"timm/{args.backbone}.a1_in1k",
+        model__pretrained=not args.scratch,
         model__neck_options={"width": args.width},
         model__head="faster_rcnn",
         model__head_options={"rois": args.rois},

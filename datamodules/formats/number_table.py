@@ -81,7 +81,8 @@ def _number_column(source: Source, table: Table) -> int:
         numbers = [cell for cell in cells if any(_parse(cell, mark) is not None for mark in ".,")]
         return 2 * len(numbers) > len(cells)
 
-    others = table.label_columns()
+    if not (others := table.label_columns()):
+        raise Fault(f"{table.file} names images, but no column beside them holds a number.")
     if chosen := source.options.class_column:
         columns = table.column((chosen.casefold().replace("_", " "),))
     else:
