@@ -62,6 +62,7 @@ class TimmBackbone(nn.Module):
         has_all = level_of.keys() >= set(wanted)
         levels = [level_of[s] for s in wanted] if has_all else [len(reductions) - 1]
         self.name, self.fixed_size = name, meta_model.pretrained_cfg.get("fixed_input_size")
+        self.normalisation = meta_model.pretrained_cfg["mean"], meta_model.pretrained_cfg["std"]
         # A ViT with 14 px patches sees the image at 14/16 of its size, and so has stride 16.
         self.zoom = reductions[-1] / rounded[-1]
         self._classifies = strides is not None and not strides

@@ -18,7 +18,7 @@ _ALLOWED = {
     "numpy._core.numeric": {"_frombuffer"},
     "pathlib": {"PosixPath", "WindowsPath"},
     "pathlib._local": {"PosixPath", "WindowsPath"},
-    "lightning_plants.core.images": {"Header"},
+    "lightning_plants.core.value_range": {"Span"},
     "lightning_plants.core.samples": {"Dataset", "MaskFile", "Sample"},
 }
 

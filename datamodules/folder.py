@@ -14,26 +14,14 @@ import yaml
 
 from lightning_plants.core.errors import UserError
 from lightning_plants.core.images import SUFFIXES
-from lightning_plants.core.system.files import RESULTS_MARK
+from lightning_plants.core.system.files import RESULTS_MARK, encoding_of
 
 MAX_ANNOTATION_BYTES = 1 << 30
 MAX_YAML_BYTES = 8 << 20
 _MAX_LISTED_FAULTS = 1000
 _CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
-_OTHER_PICTURES = (
-    ".gif",
-    ".avif",
-    ".jp2",
-    ".jxl",
-    ".ppm",
-    ".pgm",
-    ".psd",
-    ".dng",
-    ".cr2",
-    ".cr3",
-    ".nef",
-    ".arw",
-)
+_RAW_PICTURES = (".dng", ".cr2", ".cr3", ".nef", ".arw")
+_OTHER_PICTURES = (".gif", ".avif", ".jp2", ".jxl", ".ppm", ".pgm", ".psd", *_RAW_PICTURES)
 
 Stamp = tuple[int, int]  # a file's size and modification time
 
@@ -58,7 +46,7 @@ def is_image(name: str) -> bool:
     return suffix(name) in SUFFIXES
 
 
-def parse_yaml(name: str, content: bytes) -> Any:
+def parse_yaml(name: str, content: str) -> Any:
     """Parse YAML to lists, mappings and strings only, so that a class `no` or `1.10` stays text."""
     try:
         return yaml.load(content, yaml.BaseLoader)
@@ -123,13 +111,14 @@ class Folder:
             raise Fault(f"{name}: cannot be read ({error.strerror}).") from error
 
     def text(self, name: str, limit: int = MAX_ANNOTATION_BYTES) -> str:
+        content = self.bytes(name, limit)
         try:
-            return self.bytes(name, limit).decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise Fault(f"{name}: not UTF-8 text. Save it again as UTF-8.") from error
+            return content.decode(encoding_of(content))
+        except UnicodeError as error:
+            raise Fault(f"{name}: not text. Save it again as UTF-8.") from error
 
     def yaml(self, name: str) -> Any:
-        return parse_yaml(name, self.bytes(name, MAX_YAML_BYTES))
+        return parse_yaml(name, self.text(name, MAX_YAML_BYTES))
 
     @contextmanager
     def collecting(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Matching a data set's classes to a trained model's. It needs no torch."""
+"""Matching a data set's classes and pixel values to a trained model's. It needs no torch."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +9,20 @@ from lightning_plants.core.errors import comma_list, require
 from lightning_plants.core.labels import IMAGE_VALUE, LabelKind
 from lightning_plants.core.samples import IGNORE, Dataset, Sample
 from lightning_plants.core.task import labels_of
+from lightning_plants.core.value_range import ValueRange, range_for_model
+
+RANGE_NOTE = "Images of more than 8 bits are read in one range, which --data.value_range sets"
+
+
+def match_range(dataset: Dataset, trained: ValueRange | None) -> None:
+    """Read a data set's deep images in a model's range, unless they are of another depth."""
+    if dataset.span:  # and so the user has set no range
+        chosen, note = range_for_model(trained, dataset.span, "--data.value_range")
+        if chosen != dataset.span.value_range or note:
+            dataset.notes.pop(RANGE_NOTE, None)
+        if note:
+            dataset.notes[note] = [dataset.root.name]
+        dataset.set_value_range(chosen)
 
 
 def class_table(

@@ -27,7 +27,7 @@ from lightning_plants.datamodules.loading.loader import BatchLoader, Epoch
 from lightning_plants.datamodules.loading.order import balancing_weights, in_order
 from lightning_plants.datamodules.loading.pixels import Pixels, Place
 from lightning_plants.datamodules.loading.tiling import note_small_objects, tiled
-from lightning_plants.datamodules.matching import match_classes
+from lightning_plants.datamodules.matching import match_classes, match_range
 from lightning_plants.datamodules.options import DATA_OPTIONS, Options, checked_area_limits
 from lightning_plants.datamodules.pretraining import open_folder
 from lightning_plants.datamodules.reading import DatasetReader
@@ -56,7 +56,7 @@ class PlantData(LightningDataModule):
         split_shares: Train, val and test shares of a split that has to be made; 70, 15, 15.
         split_seed: Seeds such a split. It is apart from the training seed.
         class_column: The table's column that holds the class or the number.
-        masks: The folder of mask images, where there are several.
+        masks: The folder or the ending of the mask images, where there are several.
         mask_classes: Each class's colour or value in the masks, the background first.
         mask_foreground: white or black, in black-and-white masks.
         cache: Where decoded images are kept: auto, device, disk or none.
@@ -71,6 +71,9 @@ class PlantData(LightningDataModule):
             objects in the report; by default COCO's, in the photos' pixels.
         window: Train a detector on windows of this side, cut from the square; auto to choose it
             from the size of the objects.
+        box_layout: xyxy, xywh or cxcywh, for a table that holds each box in one cell.
+        value_range: White, or [black, white], in images of more than 8 bits; by default the
+            smallest usual range that holds the training images. It is saved with the model.
     """
 
     def __init__(
@@ -100,6 +103,8 @@ class PlantData(LightningDataModule):
         tile: int | None = None,
         area_limits: list[float] | None = None,
         window: int | Literal["auto"] | None = None,
+        box_layout: str | None = None,
+        value_range: float | list[float] | None = None,
     ) -> None:
         super().__init__()
         arguments = locals()
@@ -180,11 +185,13 @@ class PlantData(LightningDataModule):
 
     @cached_property
     def preprocessing(self) -> Preprocessing:
-        """How photos become the model's input. Choosing the size reads the labels."""
+        """How photos become the model's input. It reads the folder."""
         chosen = self._fixed or self._asked
         if not self._fixed and self._chooses_size and self.task.labels.has_objects:
             size = windows.chosen_image_size(self.reader.usable, chosen.tile)
             chosen = dataclasses.replace(chosen, image_size=size)
+        if not self._fixed and self.root:
+            chosen = dataclasses.replace(chosen, value_range=self.reader.dataset.value_range)
         self.augment.side = chosen.image_size
         return chosen
 
@@ -224,7 +231,7 @@ class PlantData(LightningDataModule):
     @cached_property
     def pixels(self) -> Pixels:
         """The decoded images. The one decoding serves both the cache and the checks."""
-        reader = self.reader
+        match_range((reader := self.reader).dataset, self.preprocessing.value_range)
         with contextlib.suppress(UnreadableImage):
             limit = int(self.cache_gb * 1e9)
             return Pixels(

@@ -7,6 +7,9 @@ from typing import Any
 from lightning_plants.core.errors import require, unknown_name
 from lightning_plants.core.labels import LabelKind
 from lightning_plants.core.task import task_named
+from lightning_plants.core.value_range import checked_range
+
+BOX_LAYOUTS = ("xyxy", "xywh", "cxcywh")
 
 
 @dataclass(frozen=True)
@@ -20,10 +23,12 @@ class Options:
         split_shares: train, val and test shares of a made split
         split_seed: the seed of a made split
         class_column: the table's column that holds the class or the number
-        masks: the folder of mask images, where there are several
+        box_layout: xyxy, xywh or cxcywh, for a table that holds each box in one cell
+        masks: the folder or the ending of the mask images, where there are several
         mask_classes: each class's mask colour or value
         mask_foreground: white or black, in black-and-white masks
         black_outside: a format whose outlines are kept; the rest is painted black
+        value_range: white, or [black, white], in images of more than 8 bits
     """
 
     task: str | None = None
@@ -33,16 +38,21 @@ class Options:
     split_shares: list[float] | None = None
     split_seed: int = 0
     class_column: str | None = None
+    box_layout: str | None = None
     masks: str | None = None
     mask_classes: dict[str, str | int] | None = None
     mask_foreground: str = "white"
     black_outside: str | None = None
+    value_range: float | list[float] | None = None
 
     def __post_init__(self) -> None:
         if self.task:
             task_named(self.task)
         if self.mask_foreground not in ("white", "black"):
             raise unknown_name("--data.mask_foreground", self.mask_foreground, ("white", "black"))
+        if self.box_layout not in (None, *BOX_LAYOUTS):
+            raise unknown_name("--data.box_layout", str(self.box_layout), BOX_LAYOUTS)
+        checked_range(self.value_range, "--data.value_range")
         seed, shares = self.split_seed, self.split_shares
         require(type(seed) is int and seed >= 0, f"--data.split_seed is {seed}. Give 0 or more.")
         require(

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_plants.core.errors import UserError, require
-from lightning_plants.core.images import SUFFIXES
+from lightning_plants.core.images import SUFFIXES, value_span
 from lightning_plants.core.labels import IMAGE_VALUE, OUTLINES
 from lightning_plants.core.samples import (
     IGNORE,
@@ -16,12 +16,15 @@ from lightning_plants.core.samples import (
     mark_related,
     not_excluded,
 )
+from lightning_plants.core.system.threads import map_ahead
 from lightning_plants.core.task import labels_of, tasks_reading
+from lightning_plants.core.value_range import Span, checked_range, described
 from lightning_plants.datamodules.disk_cache import DiskCache
-from lightning_plants.datamodules.formats.choice import FORMATS, choose_format
+from lightning_plants.datamodules.formats.choice import FORMATS, choose_format, task_for
 from lightning_plants.datamodules.formats.given_splits import apply_given_splits
 from lightning_plants.datamodules.formats.source import Source
 from lightning_plants.datamodules.formats.yolo_description import folder_of
+from lightning_plants.datamodules.matching import RANGE_NOTE
 from lightning_plants.datamodules.options import Options, checked_options
 from lightning_plants.datamodules.splits.grouping import find_groups, keep_copies_out_of_training
 from lightning_plants.datamodules.splits.splitting import complete_splits
@@ -48,6 +51,7 @@ class DatasetReader:
             if source.faults:
                 self.check()
             _fit_to_task(source, self.dataset)
+            _settle_value_range(source, self.dataset)
             if options.black_outside:
                 _attach_regions(source, self.dataset)
             cache.keep(self.dataset)
@@ -87,7 +91,7 @@ def _read_labels(source: Source) -> Dataset:
             "Give the folder that holds your images and labels."
         )
     name = choose_format(source)
-    task = source.options.task or next(iter(FORMATS[name].tasks), None)
+    task = task_for(source, name)
     dataset = Dataset(source.root, name, task, [], [], source.notes)
     with source.collecting():
         dataset.class_names, dataset.samples = FORMATS[name].read(source)
@@ -122,6 +126,25 @@ def _fit_to_task(source: Source, dataset: Dataset) -> None:
         dataset.class_names = ["background", *dataset.class_names]
         for sample in dataset.samples:
             sample.labels = sample.labels + 1
+
+
+def _settle_value_range(source: Source, dataset: Dataset) -> None:
+    """Give the deep images their one range: the user's, or that of those not held out."""
+    if not (deep := [sample for sample in dataset.samples if sample.is_deep]):
+        return
+    value_range = checked_range(source.options.value_range, "--data.value_range")
+    if value_range is None:
+        trained = [sample for sample in deep if sample.split in (None, "train")] or deep
+        spans = map_ahead(lambda sample: value_span(sample.source()), trained, "Reading values")
+        dataset.span = span = Span.joined(spans)
+        if span:
+            value_range = span.value_range
+            source.warn(
+                RANGE_NOTE,
+                f"{described(value_range)}, as {span.images} of them hold {span.low:g} to "
+                f"{span.high:g} but for stray pixels",
+            )
+    dataset.set_value_range(value_range)
 
 
 def _attach_regions(source: Source, dataset: Dataset) -> None:

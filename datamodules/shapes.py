@@ -1,12 +1,13 @@
 """Outlines, run-length masks and mask files: turning them upright, and drawing them as pixels."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from lightning_plants.core.images import MAX_PIXELS, Header, Size, open_image
+from lightning_plants.core.images import MAX_PIXELS, Header, Size, open_image, valid_pixels
 from lightning_plants.core.samples import IGNORE, Sample, Shape
 from lightning_plants.core.tiles import Window
 from lightning_plants.datamodules.loading.tiling import tile_with_every_object
@@ -52,12 +53,31 @@ def box_outline(box: Any) -> np.ndarray:
     return np.array([(x1, y1), (x2, y1), (x2, y2), (x1, y2)], np.float32)
 
 
+def rotated(outline: np.ndarray, degrees: float, pivot: np.ndarray | None = None) -> np.ndarray:
+    """An outline turned clockwise, by default about its centre."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    pivot = outline.mean(0) if pivot is None else pivot
+    return ((outline - pivot) @ np.array([[cos, sin], [-sin, cos]]) + pivot).astype(np.float32)
+
+
 def encode_runs(mask: np.ndarray) -> dict[str, Any]:
     """An (H, W) mask as COCO's runs: down the columns, starting with background."""
     edges = np.flatnonzero(np.diff(mask.ravel("F") > 0, prepend=False))
     return {
         "size": list(mask.shape),
         "counts": np.diff(edges, prepend=0, append=mask.size).tolist(),
+    }
+
+
+def patch_runs(patch: np.ndarray, left: int, top: int, size: Size) -> dict[str, Any]:
+    """COCO's runs of a patch that lies in an image of `size`, without drawing the whole image."""
+    width, height = size
+    columns, rows = np.nonzero(np.diff(patch.T, axis=1, prepend=False, append=False))
+    edges, repeats = np.unique((left + columns) * height + top + rows, return_counts=True)
+    edges = edges[(repeats == 1) & (edges < width * height)]  # a run may go on in the next column
+    return {
+        "size": [height, width],
+        "counts": np.diff(edges, prepend=0, append=width * height).tolist(),
     }
 
 
@@ -172,8 +192,25 @@ def _mask_picture(photo: Sample) -> Image.Image:
 _shared_mask_picture = lru_cache(2)(_mask_picture)  # decoded once for a photo's tiles
 
 
+def _valid_picture(photo: Sample) -> Image.Image | None:
+    return valid_pixels(photo.load())
+
+
+_shared_valid_picture = lru_cache(2)(_valid_picture)
+
+
 def semantic_map(sample: Sample, size: Size) -> np.ndarray:
-    """(H, W) uint8 labels, with 0 for the background and `IGNORE` for unlabelled pixels."""
+    """(H, W) uint8 labels: 0 for the background, `IGNORE` where there is no label or no data."""
+    labels = _drawn_labels(sample, size)
+    if sample.may_have_gaps:
+        valid = _shared_valid_picture(sample.photo) if sample.photo else _valid_picture(sample)
+        if valid is not None:
+            window = sample.tile and sample.tile.window
+            labels[~np.asarray(valid.resize(size, Image.Resampling.NEAREST, window))] = IGNORE
+    return labels
+
+
+def _drawn_labels(sample: Sample, size: Size) -> np.ndarray:
     if sample.mask is None:
         if sample.photo and sample.tile:  # pixel labels include objects that are barely in the tile
             sample = tile_with_every_object(sample.photo, sample.tile)
@@ -181,10 +218,24 @@ def semantic_map(sample: Sample, size: Size) -> np.ndarray:
     picture = _shared_mask_picture(sample.photo) if sample.photo else _mask_picture(sample)
     picture = picture.resize(size, Image.Resampling.NEAREST, sample.tile and sample.tile.window)
     values = mask_values(picture, sample.mask.by_colour)
+    if sample.mask.is_blurred:
+        values = nearest_colours(values, list(sample.mask.classes))
     labels = np.full(values.shape, IGNORE, np.uint8)
     for value, label in sample.mask.classes.items():
         labels[values == value] = label
     return labels
+
+
+def channels(colours: np.ndarray) -> np.ndarray:
+    """(..., 3): the red, green and blue of 0xRRGGBB colours."""
+    return colours[..., None] >> (16, 8, 0) & 255
+
+
+def nearest_colours(pixels: np.ndarray, colours: Sequence[int]) -> np.ndarray:
+    """Give each 0xRRGGBB pixel the nearest of the colours."""
+    present, places = np.unique(pixels, return_inverse=True)
+    distances = (channels(present)[:, None] - channels(np.array(colours))) ** 2
+    return np.array(colours)[distances.sum(2).argmin(1)][places]
 
 
 def mask_values(picture: Image.Image, by_colour: bool) -> np.ndarray:

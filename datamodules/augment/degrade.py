@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from lightning_plants.core.images import PAD
 from lightning_plants.core.ops.filters import gaussian_blur
-from lightning_plants.core.preprocessing import PAD
 from lightning_plants.datamodules.augment.rng import BatchRng
 
 NAMES = ("blur", "noise", "cutout")

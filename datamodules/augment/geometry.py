@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lightning_plants.core.boxes import areas, centres, from_centres, sizes
-from lightning_plants.core.preprocessing import PAD
+from lightning_plants.core.images import PAD
 from lightning_plants.core.samples import IGNORE, MIN_VISIBLE
 from lightning_plants.core.structures import IMAGE_FIELDS, OBJECT_FIELDS, Batch, Targets
 from lightning_plants.datamodules.augment.rng import BatchRng

@@ -15,14 +15,17 @@ from lightning_plants.core.labels import (
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.task import tasks_reading
 from lightning_plants.datamodules.formats import (
+    box_table,
     class_folders,
     coco,
     csv_table,
     cvat,
+    label_studio,
     labelme,
     masks,
     number_table,
     oxford,
+    via,
     voc,
     yolo,
 )
@@ -52,7 +55,10 @@ FORMATS = {
     "coco": Format(coco.is_present, coco.read, _OUTLINES),
     "labelme": Format(labelme.is_present, labelme.read, _OUTLINES),
     "cvat": Format(cvat.is_present, cvat.read, _OUTLINES),
-    "masks": Format(masks.is_present, masks.read, (PIXEL_CLASSES,)),
+    "labelstudio": Format(label_studio.is_present, label_studio.read, (*_OUTLINES, IMAGE_CLASS)),
+    "via": Format(via.is_present, via.read, _OUTLINES),
+    "boxes": Format(box_table.is_present, box_table.read, (BOXES,)),
+    "masks": Format(masks.is_present, masks.read, (PIXEL_CLASSES, OUTLINES)),
     "oxford102": Format(oxford.has_102, oxford.read_102, (IMAGE_CLASS,)),
     "oxford17": Format(oxford.has_17, oxford.read_17, (IMAGE_CLASS,)),
     "csv": Format(csv_table.is_present, _read_table, (IMAGE_CLASS, IMAGE_VALUE)),
@@ -60,8 +66,22 @@ FORMATS = {
     "unlabelled": Format(lambda source: True, class_folders.read_unlabelled, ()),
 }
 # Formats of one tier tie. An earlier tier is the surer sign of what the user means.
-_OBJECTS = ("yolo", "voc", "coco", "labelme", "cvat")
-_TIERS = (_OBJECTS, ("masks",), ("oxford102", "oxford17"), ("csv", "folders"), ("unlabelled",))
+_OBJECTS = ("yolo", "voc", "coco", "labelme", "cvat", "labelstudio", "via")
+_TIERS = (
+    _OBJECTS,
+    ("boxes",),
+    ("masks",),
+    ("oxford102", "oxford17"),
+    ("csv", "folders"),
+    ("unlabelled",),
+)
+
+
+def task_for(source: Source, name: str) -> str | None:
+    """The task that the user names, or else the one that this format's labels are for."""
+    if not source.options.task and name == "labelstudio" and label_studio.has_only_choices(source):
+        return tasks_reading(IMAGE_CLASS)[0]
+    return source.options.task or next(iter(FORMATS[name].tasks), None)
 
 
 def choose_format(source: Source) -> str:

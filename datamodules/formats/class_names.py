@@ -39,6 +39,20 @@ def listed_classes(source: Source) -> tuple[str, list[str]] | None:
     return file, checked_names(file, names)
 
 
+def listed_objects(source: Source) -> list[str]:
+    """The names in the folder's list of classes, without the background's."""
+    names = (listed_classes(source) or ("", []))[1]
+    return [name for name in names if name.lower() not in (*BACKGROUND_NAMES, "__ignore__")]
+
+
+def sole_class(source: Source) -> str:
+    """The class of labels that name none: the one in `classes.txt`, or else `object`."""
+    names = listed_objects(source)
+    if len(names) > 1:
+        raise Fault(f"The labels name no class, so it is unclear which is {comma_list(names)}.")
+    return names[0] if names else "object"
+
+
 def checked_names(file: str, names: Any) -> list[str]:
     """Tidy a declared list of class names, and refuse blank or repeated ones."""
     if len(names) > MAX_CLASSES or not all(isinstance(name, str) for name in names):

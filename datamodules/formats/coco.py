@@ -13,13 +13,19 @@ from lightning_plants.datamodules.formats.layout import split_named, split_of_fo
 from lightning_plants.datamodules.formats.listed_records import ListedRecords
 from lightning_plants.datamodules.formats.records import Record, Thing, entry, number, recorded_size
 from lightning_plants.datamodules.formats.source import Source
-from lightning_plants.datamodules.shapes import checked_runs, decode_runs, extent
+from lightning_plants.datamodules.shapes import (
+    box_outline,
+    checked_runs,
+    decode_runs,
+    extent,
+    rotated,
+)
 
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
 
 
 def _files(source: Source) -> Iterable[str]:
-    files = source.files_with(".json", b'"file_name"')
+    files = source.files_with(".json", '"file_name"')
     return (file for file in files if not stem(file).startswith(_OTHER_TASKS))
 
 
@@ -131,7 +137,12 @@ def thing_in(name: str, annotation: dict[str, Any]) -> Thing:
     box = list(map(number, annotation.get("bbox") or ()))
     if any(box) or (box and not shape):
         x, y, width, height = box
-        return Thing(name, [x, y, x + width, y + height], shape)
+        corners = [x, y, x + width, y + height]
+        # CVAT exports a turned box unturned, with its angle apart.
+        attributes = annotation.get("attributes")
+        if not shape and isinstance(attributes, dict) and (angle := attributes.get("rotation")):
+            return Thing.outlined(name, [rotated(box_outline(corners), number(angle))])
+        return Thing(name, corners, shape)
     if not shape:
         raise KeyError("bbox")
     if isinstance(shape, dict):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -18,10 +19,29 @@ from lightning_plants.datamodules.formats.source import Source
 
 APP_TABLE = "image_classes.csv"  # it takes over from class folders, as it starts from theirs
 
-_CLASS_TITLES = ("class", "label", "labels", "class name", "category", "species", "disease")
+CLASS_TITLES = ("class", "label", "labels", "class name", "category", "species", "disease")
 SPLIT_TITLES = ("split", "set", "subset", "partition")
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null")
 _SNIFFED_ROWS = 50
+_BOX_TITLES = {
+    "xmin ymin xmax ymax": "xyxy",
+    "x1 y1 x2 y2": "xyxy",
+    "left top right bottom": "xyxy",
+    "bboxx bboxy bboxwidth bboxheight": "xywh",
+    "xcenter ycenter w h": "cxcywh",
+    "xcenter ycenter width height": "cxcywh",
+    "cx cy w h": "cxcywh",
+    "x y w h": "xywh",
+    "x y width height": "xywh",
+    "xmin ymin width height": "xywh",
+    "left top width height": "xywh",
+    "boxesstring": "xyxy",
+    **dict.fromkeys(("bbox", "bboxes", "box", "boxes")),
+}
+
+
+def _plain(title: str) -> str:
+    return re.sub(r"[\s_-]", "", title.casefold())
 
 
 @dataclass
@@ -33,8 +53,28 @@ class Table:
     separator: str
 
     def column(self, titles: tuple[str, ...]) -> list[int]:
-        plain = [title.casefold().replace("_", " ") for title in self.titles]
-        return [i for i, title in enumerate(plain) if title in titles and i != self.image_column]
+        """The columns that have one of these titles, whatever their case, spaces and dashes."""
+        wanted, plain = set(map(_plain, titles)), map(_plain, self.titles)
+        return [i for i, title in enumerate(plain) if title in wanted and i != self.image_column]
+
+    def box_columns(self) -> tuple[str | None, list[int]] | None:
+        """The layout and the columns of its boxes, if any. One cell's layout is not known."""
+        for titles, layout in _BOX_TITLES.items():
+            columns = [self.column((title,)) for title in titles.split()]
+            if all(columns):
+                return layout, [first for first, *_ in columns]
+        return None
+
+    def without_numbered_twins(self, columns: list[int]) -> list[int]:
+        """Of columns that say the same as a number and as a name, keep the name's."""
+
+        def is_twin(column: int, other: int) -> bool:
+            pairs = {(cells[column], cells[other]) for _, cells in self.rows}
+            numbers, names = (set(side) for side in zip(*pairs, strict=True))
+            is_numbered = all(map(str.isdecimal, numbers)) and not all(map(str.isdecimal, names))
+            return is_numbered and len(pairs) == len(numbers) == len(names)
+
+        return [i for i in columns if not any(is_twin(i, other) for other in columns)]
 
     def label_columns(self) -> list[int]:
         """The columns that hold something, other than the image's and the split's."""
@@ -49,7 +89,7 @@ class Table:
 
 def is_present(source: Source) -> bool:
     try:
-        return any(tables(source))
+        return any(not table.box_columns() for table in tables(source))
     except Fault:
         return True  # to be refused with its cause
 
@@ -170,16 +210,17 @@ def _read_table(source: Source, table: Table, class_of: dict[str, tuple[str, str
 
 def class_columns(source: Source, table: Table) -> list[int]:
     """The one that names each row's class; or a column of 0 and 1 for each class."""
-    if table.column(("xmin", "x1", "bbox")):
-        raise Fault(f"{table.file} lists boxes, not image classes. Export them as YOLO or COCO.")
+    if table.box_columns():
+        raise Fault(f"{table.file} lists boxes, not image classes. Train a detector on it.")
     others = table.label_columns()
     chosen = source.options.class_column if table.file != APP_TABLE else None
-    columns = table.column((chosen.casefold().replace("_", " "),) if chosen else _CLASS_TITLES)
+    columns = table.column((chosen,) if chosen else CLASS_TITLES)
+    columns = table.without_numbered_twins(columns)
     if not (columns or chosen):
         flags = {cells[i] for _, cells in table.rows for i in others}
         if table.titles and len(others) > 1 and flags <= {"0", "1", "0.0", "1.0"}:
             return others
-        columns = others
+        columns = table.without_numbered_twins(others)
     if len(columns) != 1:
         titles = comma_list(table.titles[i] for i in others) if table.titles else "none has a title"
         raise Fault(

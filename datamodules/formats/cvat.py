@@ -17,9 +17,10 @@ from lightning_plants.datamodules.shapes import (
     decode_runs,
     ellipse,
     placed_runs,
+    rotated,
 )
 
-_MARKER = b"<annotations>"
+_MARKER = "<annotations>"
 
 
 def is_present(source: Source) -> bool:
@@ -31,7 +32,7 @@ def read(source: Source) -> tuple[list[str], list[Sample]]:
     declared: dict[str, None] = {}
     for file in source.files_with(".xml", _MARKER):
         with entry(source, file):
-            root = parse_xml(file, source.bytes(file))
+            root = parse_xml(file, source.text(file))
             if root.find("track") is not None:
                 raise ValueError("it holds tracks; export it as 'CVAT for images'")
             declared |= dict.fromkeys(tidy(n.text) for n in root.findall("meta//label/name"))
@@ -54,7 +55,7 @@ def _thing(node: Element, record: Record) -> Thing | None:
     def numbers(*keys: str) -> np.ndarray:
         return np.array([float(node.attrib[key]) for key in keys])
 
-    name, angle = node.attrib["label"], np.radians(float(node.get("rotation", 0)))
+    name, angle = node.attrib["label"], float(node.get("rotation", 0))
     if node.tag == "box":
         box = numbers("xtl", "ytl", "xbr", "ybr")
         if not angle:
@@ -72,6 +73,4 @@ def _thing(node: Element, record: Record) -> Thing | None:
         return Thing(name, *placed_runs(patch, left, top, record.size))
     else:
         return None
-    centre, cos, sin = outline.mean(0), np.cos(angle), np.sin(angle)
-    rotated = (outline - centre) @ np.array([[cos, sin], [-sin, cos]]) + centre
-    return Thing.outlined(name, [rotated.astype(np.float32)])
+    return Thing.outlined(name, [rotated(outline, angle)])

@@ -13,6 +13,8 @@ from lightning_plants.datamodules.formats.layout import PathIndex, fold, split_n
 from lightning_plants.datamodules.formats.progress import PROGRESS_FILE, Progress
 from lightning_plants.datamodules.formats.source import Source
 
+_OF_NO_OBJECTS = re.compile(r"(^|/)(backgrounds?|negatives?|empty)(_images)?(/|$)", re.IGNORECASE)
+
 
 def apply_given_splits(source: Source, samples: Sequence[Sample]) -> None:
     """Put samples in the splits that name them. The rest keep the split of their folder."""
@@ -57,16 +59,13 @@ def _leave_out_to_do(source: Source, samples: Sequence[Sample]) -> None:
 
 
 def _note_unlabelled(source: Source, samples: Sequence[Sample], labelled: set[str]) -> None:
-    """No label file means no objects, unless a whole split or folder has none."""
-
-    def place(sample: Sample) -> str:
-        return sample.split or f"/{parent(sample.name)}"
-
-    worked_on = {place(sample) for sample in samples if sample.name in labelled}
+    """No label file means no objects, unless a whole folder has none and is not named for that."""
+    worked_on = {parent(sample.name) for sample in samples if sample.name in labelled}
     for sample in samples:
         if sample.name in labelled:
             continue
-        if place(sample) in worked_on:
+        folder = parent(sample.name)
+        if folder in worked_on or _OF_NO_OBJECTS.search(folder):
             source.warn("Images with no label file count as having no objects", sample.name)
         else:
             why = "their folder has no label files at all; empty ones would make them background"

@@ -24,7 +24,7 @@ from lightning_plants.datamodules.formats.records import (
 from lightning_plants.datamodules.formats.source import MAX_OBJECTS, Source, too_many_objects
 from lightning_plants.datamodules.shapes import box_outline, draw_shape, ellipse, placed_runs
 
-_MARKER = b'"shapes"'
+_MARKER = '"shapes"'
 _NO_CLASS = ("__ignore__", "_background_")
 
 

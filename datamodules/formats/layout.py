@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from urllib.parse import unquote
 
 from lightning_plants.core.errors import comma_list
 from lightning_plants.datamodules.folder import Folder, is_image, parent, stem
@@ -15,7 +16,8 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _MASK_ROLE = re.compile(
-    r"masks?|labels?|annotations?|annots?|anns?|gt|ground_?truth|segmentation(?:class|object)?"
+    r"masks?|labels?|annotations?|annots?|anns?|gt|ground_?truth|"
+    r"segmentation(?:class|object)?(?:png)?"
 )
 _ROLE = re.compile(rf"(jpeg)?images?|imgs?|photos?|xmls?|jsons?|txts?|{_MASK_ROLE.pattern}")
 _ENDING = re.compile(rf"[_ .-](?:rgb|({_MASK_ROLE.pattern})|image|img)$", re.IGNORECASE)
@@ -62,7 +64,11 @@ def is_role(part: str) -> bool:
 
 @lru_cache(4096)
 def _holds_masks(folder: str) -> bool:
-    return any(map(_MASK_ROLE.fullmatch, _words(folder)))
+    """Whether the innermost folder that names a kind of file names masks."""
+    for part in reversed(folder.split("/")):
+        if roles := list(filter(_ROLE.fullmatch, _words(part))):
+            return any(map(_MASK_ROLE.fullmatch, roles))
+    return False
 
 
 def is_mask(name: str) -> bool:
@@ -77,8 +83,8 @@ def stem_without_role(name: str) -> str:
 
 
 def fold(name: str) -> str:
-    """A name as Windows and macOS compare it."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """A name as Windows and macOS compare it, also where a web tool has percent-encoded it."""
+    return unicodedata.normalize("NFC", unquote(name)).casefold()
 
 
 def pair(

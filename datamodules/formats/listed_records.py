@@ -11,13 +11,13 @@ class ListedRecords:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self._records: dict[str, Record] = {}
+        self.records: dict[str, Record] = {}
 
     def add(self, record: Record, split: str | None, path: str | None = None) -> None:
         """Find the record's image. `path` is a fuller name for it than the record has."""
         matches = self.source.index.find(path or record.image, near=record.file)
         for image in one_image(self.source, matches, record.file, record.image):
-            first = self._records.setdefault(image, record)
+            first = self.records.setdefault(image, record)
             if first is not record and _summary(first) != _summary(record):
                 self.source.faults.append(
                     f"{image} is labelled differently in {first.file} and in {record.file}. "
@@ -31,8 +31,8 @@ class ListedRecords:
 
         An image that no file lists was not part of the export.
         """
-        names, samples = assemble(self.source, self._records, declared)
-        others = self.source.samples(i for i in self.source.photos if i not in self._records)
+        names, samples = assemble(self.source, self.records, declared)
+        others = self.source.samples(i for i in self.source.photos if i not in self.records)
         for sample in others:
             self.source.exclude(sample, "no annotation file lists them")
         return names, sorted(samples + others, key=lambda sample: sample.name)

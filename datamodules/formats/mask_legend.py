@@ -8,36 +8,15 @@ from typing import NamedTuple
 from PIL import ImageColor
 
 from lightning_plants.core.errors import comma_list
-from lightning_plants.core.images import Size
 from lightning_plants.core.samples import IGNORE
 from lightning_plants.datamodules.folder import Fault
 from lightning_plants.datamodules.formats.class_names import BACKGROUND_NAMES, listed_classes, tidy
+from lightning_plants.datamodules.formats.mask_content import MaskContent, Value
 from lightning_plants.datamodules.formats.source import Source
 
 _GREY, _WHITE, _VOC_VOID = 0x010101, 0xFFFFFF, 0xE0E0C0
 _SPREAD_OUT = 64
 _HOW = """Name each with --data.mask_classes, as '{soil: "#000000", crop: "#00ff00"}'."""
-
-
-class Value(NamedTuple):
-    """One value of one mask."""
-
-    number: int | None  # its palette index or grey level
-    colour: int  # 0xRRGGBB, or -1 in a mask of more than 8 bits
-    pixels: int
-    box: list[float]
-
-    def key(self, by_colour: bool) -> int:
-        """What a legend looks this value up by: its colour or its number."""
-        return self.colour if by_colour or self.number is None else self.number
-
-
-class MaskContent(NamedTuple):
-    """A mask file's size and the values that occur in it."""
-
-    file: str
-    size: Size
-    values: list[Value]
 
 
 class Legend(NamedTuple):
@@ -64,6 +43,12 @@ def legend(source: Source, masks: Sequence[MaskContent]) -> Legend:
         if any(result.labels.get(key) == IGNORE for key in keys):
             source.warn("Pixels marked void count for no class", mask.file)
     return result
+
+
+def stated_colours(source: Source) -> list[int]:
+    """The classes' colours, as far as the user's option or the export's table states them."""
+    table = source.options.mask_classes or _exported_table(source)
+    return [_key(name, str(value), by_colour=True) for name, value in table.items()]
 
 
 def _key_text(key: int, by_colour: bool) -> str:

@@ -1,90 +1,123 @@
-"""Semantic masks as images: indices, palettes, black and white, or colours."""
+"""Masks as images: indices, palettes, black and white, or colours; of classes or of objects."""
 
+import re
 from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
-from PIL import ImageOps
 
 from lightning_plants.core.errors import UserError, comma_list
-from lightning_plants.core.images import open_image
+from lightning_plants.core.labels import OUTLINES
 from lightning_plants.core.samples import IGNORE, MaskFile, Sample
 from lightning_plants.core.system.threads import map_ahead
-from lightning_plants.datamodules.folder import Fault, parent
-from lightning_plants.datamodules.formats.layout import fold, pair, split_named, stem_without_role
-from lightning_plants.datamodules.formats.mask_legend import MaskContent, Value, legend
+from lightning_plants.datamodules.folder import Fault
+from lightning_plants.datamodules.formats import mask_objects
+from lightning_plants.datamodules.formats.layout import fold, pair, stem_without_role
+from lightning_plants.datamodules.formats.mask_content import (
+    MaskContent,
+    class_colours,
+    read_content,
+)
+from lightning_plants.datamodules.formats.mask_files import Layer
+from lightning_plants.datamodules.formats.mask_legend import legend, stated_colours
 from lightning_plants.datamodules.formats.records import needs_turning
 from lightning_plants.datamodules.formats.source import Source, enclosing_box
-from lightning_plants.datamodules.shapes import extent, mask_values, turn_points
+from lightning_plants.datamodules.shapes import turn_points
+
+_OF_OBJECTS = re.compile(r"instance|object|(?<![a-z])inst(?![a-z])", re.IGNORECASE)
 
 
 def is_present(source: Source) -> bool:
-    return bool(source.options.masks) or len(source.photos) < len(source.images)
-
-
-def _mask_files(source: Source) -> list[str]:
-    if chosen := source.options.masks:
-        wanted = "/" + fold(chosen).replace("\\", "/").strip("./") + "/"
-        files = [name for name in source.images if wanted in f"/{fold(name)}"]
-        if not files:
-            raise Fault(f"--data.masks {chosen}: there are no images in such a folder.")
-        return files
-    sets: dict[str, list[str]] = defaultdict(list)
-    for name in sorted(set(source.images) - set(source.photos)):
-        if "segmentationobject" not in fold(name):  # VOC's instances, beside its classes
-            sets["/".join(p for p in parent(name).split("/") if not split_named(p))].append(name)
-    if len({folder.rpartition("/")[2] for folder in sets}) > 1:
-        keys = [{stem_without_role(name) for name in files} for files in sets.values()]
-        if set.intersection(*keys):
-            raise Fault(
-                f"There are masks in {comma_list(sets)}. Choose one with --data.masks FOLDER."
-            )
-    return sorted(name for files in sets.values() for name in files)
-
-
-def _content(source: Source, file: str) -> MaskContent | UserError:
-    """The values in a mask, with each one's colour, pixel count and extent."""
-    try:
-        with open_image(source.root / file) as opened:
-            if opened.format in ("JPEG", "MPO"):
-                raise Fault(f"{file}: JPEG blurs a mask's values. Export the masks as PNG.")
-            picture = ImageOps.exif_transpose(opened)
-    except UserError as error:
-        return error
-    is_wide = picture.mode.startswith(("I", "F"))
-    pixels = mask_values(picture, by_colour=not (is_wide or picture.mode == "P"))
-    values, firsts, counts = np.unique(pixels, return_index=True, return_counts=True)
-    if len(values) > IGNORE:
-        return Fault(
-            f"{file}: {len(values)} different values, so it was smoothed or is no mask. "
-            "Save it with one value for each class, resized by nearest neighbour."
-        )
-    colours = values if picture.mode != "P" else mask_values(picture, True).ravel()[firsts]
-    entries = []
-    for value, colour, count in zip(
-        values.tolist(), colours.tolist(), counts.tolist(), strict=True
-    ):
-        grey = colour & 255 if colour == (colour & 255) * 0x010101 else None
-        index = value if is_wide or picture.mode == "P" else grey
-        entries.append(Value(index, -1 if is_wide else colour, count, extent(pixels == value)))
-    return MaskContent(file, picture.size, entries)
+    return bool(source.options.masks or source.masks.layers)
 
 
 def read(source: Source) -> tuple[list[str], list[Sample]]:
-    files = _mask_files(source)
-    photos = sorted(set(source.photos) - set(files))
-    mask_of = pair(source, files, photos, stem_without_role)
+    layers = list(source.masks.layers)
+    of_objects = [layer for layer in layers if _OF_OBJECTS.search(str(layer))]
+    of_classes = [layer for layer in layers if layer not in of_objects]
+    if source.options.labels != OUTLINES:
+        return _read_classes(source, _mask_of(source, _chosen(source) or of_classes or layers))
+    used = _chosen(source) or of_objects or layers
+    mask_of = _mask_of(source, used)
+    if used[0] not in of_objects:
+        return mask_objects.read_alone(source, mask_of, _read_classes)
+    beside = of_classes if of_classes and not _rivals(source, of_classes) else []
+    classes = _read_classes(source, _mask_of(source, beside)) if beside else None
+    return mask_objects.read_numbered(source, mask_of, classes)
+
+
+def _chosen(source: Source) -> list[Layer]:
+    """The layers that `--data.masks` names, if it is given."""
+    found = source.masks
+    layers = [layer for layer, files in found.layers.items() if found.is_chosen(layer, files)]
+    if source.options.masks and not layers:
+        raise Fault(
+            f"--data.masks {source.options.masks}: no images in such a folder, or with such an "
+            f"ending, pair with a photo. Masks are in: {comma_list(map(str, found.layers))}."
+        )
+    return layers
+
+
+def _rivals(source: Source, layers: Sequence[Layer]) -> bool:
+    """Whether two of the layers hold a mask for the same photo."""
+    found = source.masks
+    keys = [{fold(found.key_of[name]) for name in found.layers[layer]} for layer in layers]
+    return any(a & b for a, b in combinations(keys, 2))
+
+
+def _mask_of(source: Source, layers: Sequence[Layer]) -> dict[str, str]:
+    """Each photo's mask, among these layers."""
+    if _rivals(source, layers):
+        raise Fault(
+            f"There are masks in {comma_list(map(str, layers))}. Choose one with --data.masks, "
+            f"as --data.masks {layers[0].ending or layers[0].folder}."
+        )
+    files = sorted(name for layer in layers for name in source.masks.layers[layer])
+    keys = {name: source.masks.key_of[name] for name in files}
+    mask_of = pair(source, files, source.photos, lambda n: keys.get(n) or stem_without_role(n))
     for file in sorted(set(files) - set(mask_of.values())):
         source.warn("Masks with no image were passed over", file)
-    contents: dict[str, MaskContent] = {}
-    read_all = map_ahead(lambda file: _content(source, file), mask_of.values(), "Reading masks")
+    return mask_of
+
+
+def _contents(
+    source: Source, mask_of: dict[str, str], colours: Sequence[int] = ()
+) -> dict[str, MaskContent]:
+    contents = {}
+    read_all = map_ahead(
+        lambda file: read_content(source, file, colours), mask_of.values(), "Reading masks"
+    )
     for image, content in zip(mask_of, read_all, strict=True):
         if isinstance(content, UserError):
             source.faults.append(str(content))
         else:
             contents[image] = content
-    names, labels, by_colour = legend(source, list(contents.values()))
+    return contents
 
-    samples = source.samples(photos)
+
+def _sharp_contents(source: Source, mask_of: dict[str, str]) -> dict[str, MaskContent]:
+    """What each photo's mask holds, with blurred ones snapped to the colours of the classes."""
+    contents = _contents(source, mask_of)
+    if blurred := {image: mask.file for image, mask in contents.items() if mask.is_blurred}:
+        colours = class_colours(contents.values(), stated_colours(source))
+        for image, file in blurred.items():
+            del contents[image]
+            if len(colours) > 1:
+                source.warn("Blurred masks were snapped to their classes' colours", file)
+            else:
+                source.faults.append(
+                    f"{file} was smoothed, as by JPEG, and its classes' values are too close to "
+                    "be told apart again. Export the masks as PNG."
+                )
+        contents |= _contents(source, blurred, colours) if len(colours) > 1 else {}
+    return contents
+
+
+def _read_classes(source: Source, mask_of: dict[str, str]) -> tuple[list[str], list[Sample]]:
+    contents = _sharp_contents(source, mask_of)
+    names, labels, by_colour = legend(source, list(contents.values()))
+    samples = source.samples(source.photos)
     for sample in samples:
         if sample.name not in contents:
             source.exclude(sample, "they have no mask")
@@ -94,6 +127,9 @@ def read(source: Source) -> tuple[list[str], list[Sample]]:
             turn = needs_turning(source, header, content.size, sample.name, content.file)
             orientation = header.orientation if turn else 0
             sample.mask = MaskFile(content.file, labels, by_colour, orientation)
+            if content.is_blurred:
+                label_of = {v.colour: labels.get(v.key(by_colour), IGNORE) for v in content.values}
+                sample.mask = MaskFile(content.file, label_of, True, orientation, is_blurred=True)
             _set_extents(source, sample, content, labels, by_colour)
     return names, samples
 

@@ -84,7 +84,7 @@ def _number_column(source: Source, table: Table) -> int:
     if not (others := table.label_columns()):
         raise Fault(f"{table.file} names images, but no column beside them holds a number.")
     if chosen := source.options.class_column:
-        columns = table.column((chosen.casefold().replace("_", " "),))
+        columns = table.column((chosen,))
     else:
         measured = [i for i in others if i not in table.column(_ROW_NUMBERS)]
         columns = list(filter(is_numeric, measured)) or measured

@@ -117,7 +117,8 @@ def needs_turning(source: Source, header: Header, seen: Size | None, image: str,
     if seen is None or seen == header.size:
         return False
     if header.orientation > 4 and seen == header.size[::-1]:
-        source.warn("Labels drawn on a photo lying on its side were turned upright with it", file)
+        turned = "Labels drawn on a photo lying on its side were turned upright with it"
+        source.warn(turned, f"{image} in {file}")
         return True
     raise Fault(
         f"{file}: made for a picture of {seen[0]}x{seen[1]}, but {image} is "

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from lightning_plants.core.images import Header, read_header
+from lightning_plants.core.rasters import unread_parts
 from lightning_plants.core.samples import EXCLUDED, Sample, Shape
 from lightning_plants.datamodules.folder import Fault, Folder, parent
 from lightning_plants.datamodules.formats.layout import (
     PathIndex,
-    is_mask,
     split_of_folder,
-    stem_without_role,
 )
+from lightning_plants.datamodules.formats.mask_files import MaskFiles
 from lightning_plants.datamodules.options import Options
 
 MAX_OBJECTS = 50_000  # in one image
@@ -42,14 +42,16 @@ class Source(Folder):
         self._headers: dict[str, Header] = {}
 
     @cached_property
+    def masks(self) -> MaskFiles:
+        """The images that are masks of others."""
+        labels = self.options.labels
+        return MaskFiles(self, self.options.masks, not (labels and labels.is_whole_image))
+
+    @cached_property
     def photos(self) -> list[str]:
-        """The images that are not masks of others."""
-        masks = set(filter(is_mask, self.images))
-        others = [name for name in self.images if name not in masks]
-        stems = set(map(stem_without_role, others)) if masks else set()
-        # A folder that is only called `labels` or `annotations` may well hold the photos.
-        folders = {parent(name) for name in masks if stem_without_role(name) in stems}
-        return [n for n in self.images if n not in masks or parent(n) not in folders]
+        """The images that are neither masks of others, nor previews of masks."""
+        others = self.masks.previews.union(*self.masks.layers.values())
+        return [name for name in self.images if name not in others]
 
     @cached_property
     def index(self) -> PathIndex:
@@ -64,15 +66,15 @@ class Source(Folder):
 
     def json(self, name: str) -> Any:
         try:
-            return json.loads(self.bytes(name))
+            return json.loads(self.text(name))
         except (ValueError, RecursionError) as error:
             raise Fault(f"{name}: not valid JSON ({error}). Export it again.") from error
 
-    def files_with(self, ending: str, marker: bytes, without: Container[str] = ()) -> Iterable[str]:
+    def files_with(self, ending: str, marker: str, without: Container[str] = ()) -> Iterable[str]:
         """The files of one suffix that hold `marker`. Unreadable ones count, to be refused."""
         for name in self.named(ending):
             try:
-                if name not in without and marker in self.bytes(name):
+                if name not in without and marker in self.text(name):
                     yield name
             except Fault:
                 yield name
@@ -82,15 +84,20 @@ class Source(Folder):
 
         One that is embedded in a label `file` brings its own `header`.
         """
+        header = header or self.header(image)
+        for note in unread_parts(header):
+            self.warn(note, image)
         return Sample(
             self.root,
             image,
-            (header or self.header(image)).size,
+            header.size,
             _NO_BOXES,
             _NO_LABELS,
             stamp=self.files[file or image],
             embedded_in=file,
             split=split_of_folder(parent(image)),
+            is_deep=header.is_deep,
+            may_have_gaps=header.may_have_gaps,
         )
 
     def samples(self, images: Iterable[str]) -> list[Sample]:

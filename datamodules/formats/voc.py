@@ -26,17 +26,17 @@ _MAX_BYTES = 64 << 20
 
 
 def is_present(source: Source) -> bool:
-    return any(any(source.files_with(".xml", tag)) for tag in (b"<annotation>", b"<annotation "))
+    return any(any(source.files_with(".xml", tag)) for tag in ("<annotation>", "<annotation "))
 
 
-def parse_xml(file: str, content: bytes) -> Element:
+def parse_xml(file: str, content: str) -> Element:
     """Parse XML without expanding entities. Malformed content is a `Fault`."""
     try:
-        return fromstring(content.lstrip())
+        return fromstring(content.lstrip("\ufeff \t\r\n"))
     except DefusedXmlException as error:
         raise Fault(f"{file}: XML entities are never expanded. Remove its DOCTYPE.") from error
     except (ParseError, ValueError, LookupError) as error:
-        raise Fault(f"{file}: not valid XML ({error}). Save it again, as UTF-8.") from error
+        raise Fault(f"{file}: not valid XML ({error}). Save it again.") from error
 
 
 def size_in(root: Element) -> Size | None:
@@ -52,7 +52,7 @@ def thing_in(node: Element) -> Thing:
 
 def parse(source: Source, file: str) -> Record | None:
     """A VOC file's record, or None for XML of another kind."""
-    root = parse_xml(file, source.bytes(file, _MAX_BYTES))
+    root = parse_xml(file, source.text(file, _MAX_BYTES))
     if root.tag != "annotation":
         return None
     record = Record(file, root.findtext("filename") or "", size_in(root))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_plants.core.errors import comma_list
+from lightning_plants.core.system.files import encoding_of
 from lightning_plants.datamodules.folder import MAX_YAML_BYTES, Fault, parent, parse_yaml
 from lightning_plants.datamodules.formats.class_names import checked_names, listed_classes
 from lightning_plants.datamodules.formats.given_splits import listed_images
@@ -29,7 +30,8 @@ def folder_of(path: Path) -> tuple[Path, str | None]:
     """
     if path.suffix not in (".yaml", ".yml") or not path.is_file():
         return path, None
-    content = parse_yaml(path.name, path.read_bytes()[:MAX_YAML_BYTES])
+    raw = path.read_bytes()[:MAX_YAML_BYTES]
+    content = parse_yaml(path.name, raw.decode(encoding_of(raw), "replace"))
     keys = content if isinstance(content, dict) else {}
     stated, train = keys.get("path"), keys.get("train")
     # A copied data set still names the original's path, so its own images come first.

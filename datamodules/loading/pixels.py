@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from lightning_plants.core.images import Size, load_image
+from lightning_plants.core.images import Size
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.system.hardware import free_memory
@@ -28,10 +28,6 @@ _UPLOAD_ROWS = 64
 _PIXELS_AT_ONCE = 400_000_000  # of photos that are being tiled, or wait to be written
 
 Decode = Callable[[Sample, Callable[[Size], Size]], Image.Image]
-
-
-def _decode(sample: Sample, needed: Callable[[Size], Size]) -> Image.Image:
-    return load_image(sample.source(), needed)[0]
 
 
 class Pixels:
@@ -67,9 +63,12 @@ class Pixels:
                     str(samples[0].root),
                     (preprocessing.stretch, preprocessing.crop, preprocessing.tile),
                     [(sample.name, sample.stamp, _region_checksum(sample)) for sample in samples],
+                    {sample.value_range for sample in samples} - {None},
                 ],
                 (rows, side, side, 3),
-                lambda: self._canvases(tiled(samples, preprocessing.tile), first_decode or _decode),
+                lambda: self._canvases(
+                    tiled(samples, preprocessing.tile), first_decode or Sample.load
+                ),
                 limit,
             )
 
@@ -107,7 +106,9 @@ class Pixels:
             return np.column_stack([rows, corners]) if window else np.array(rows)
         cached = self._cached
         canvases = (
-            self._canvases(samples, _decode) if cached is None else (cached[row] for row in rows)
+            self._canvases(samples, Sample.load)
+            if cached is None
+            else (cached[row] for row in rows)
         )
         if window:
             places = zip(canvases, corners, strict=True)

@@ -18,7 +18,8 @@ from torch.nn import functional as F
 
 from lightning_plants.core import labels as kinds
 from lightning_plants.core.errors import UserError, require
-from lightning_plants.core.preprocessing import PAD, Preprocessing
+from lightning_plants.core.images import PAD
+from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import IGNORE, Sample
 from lightning_plants.core.structures import Batch, Targets
 from lightning_plants.core.task import Task

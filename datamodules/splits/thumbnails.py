@@ -8,14 +8,18 @@ import numpy as np
 from PIL import Image
 
 from lightning_plants.core.identity import content_digest
-from lightning_plants.core.images import Size, UnreadableImage, load_image, within
+from lightning_plants.core.images import Size, UnreadableImage, within
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.system.threads import map_ahead
 from lightning_plants.datamodules.disk_cache import DiskCache
-from lightning_plants.datamodules.folder import Stamp
 from lightning_plants.datamodules.splits.duplicates import find_alike
 
 THUMBNAIL_SIDE = 32
+
+
+def _state(sample: Sample) -> object:
+    """What an image's pixels depend on."""
+    return sample.stamp, sample.value_range
 
 
 class ThumbnailIndex:
@@ -26,23 +30,23 @@ class ThumbnailIndex:
         self._changed = False
 
     @cached_property
-    def _known(self) -> dict[str, tuple[Stamp, bytes, list[float], str]]:
+    def _known(self) -> dict[str, tuple[object, bytes, list[float], str]]:
         return self._cache.recall() or {}
 
     def _is_known(self, sample: Sample) -> bool:
-        return sample.name in self._known and self._known[sample.name][0] == sample.stamp
+        return sample.name in self._known and self._known[sample.name][0] == _state(sample)
 
     def unchecked(self, samples: Sequence[Sample]) -> list[Sample]:
         return [sample for sample in samples if not self._is_known(sample)]
 
     def decode(self, sample: Sample, needed: Callable[[Size], Size]) -> Image.Image:
         """Decode an image, which is the only proof that it is whole, and take note of it."""
-        image, _ = load_image(sample.source(), needed)
+        image = sample.load(needed)
         if not self._is_known(sample):
             small = image.resize((THUMBNAIL_SIDE,) * 2, Image.Resampling.BILINEAR, reducing_gap=4)
             colour = np.asarray(small).mean((0, 1)).round(1).tolist()
             grey, digest = small.convert("L").tobytes(), content_digest(sample.source())
-            self._known[sample.name] = sample.stamp, grey, colour, digest
+            self._known[sample.name] = _state(sample), grey, colour, digest
             self._changed = True
         return image
 

@@ -46,16 +46,16 @@ class Recogniser:
             "unit": task.result_class().summary_unit,
         }
 
-    def _result(self, image: Any, threshold: float) -> Any:
+    def _result(self, frame: Frame, threshold: float) -> Any:
         with self._lock:
-            (result,) = self.predictor.pipeline(threshold)([Frame("", image)], threads=1)
+            (result,) = self.predictor.pipeline(threshold)([frame], threads=1)
         if result.error:
             raise UnreadableImage(result.error)
         return result
 
-    def propose(self, image: Any) -> dict[str, Any]:
+    def propose(self, frame: Frame) -> dict[str, Any]:
         """`objects` with their scores; or `classes` with their probabilities, shares or numbers."""
-        result, objects = self._result(image, self.lowest), []
+        result, objects = self._result(frame, self.lowest), []
         for thing in itertools.islice(result.things(), _MOST_PROPOSALS):
             thing.shape = [
                 outline[:: 1 + len(outline) // _MOST_CORNERS]
@@ -65,14 +65,13 @@ class Recogniser:
             objects.append(shape_of(thing, score=thing.score).model_dump())
         return {"objects": objects, "classes": result.summary()}
 
-    def drawing(self, image: Any, side: int, threshold: float) -> Image.Image:
-        return self._result(image, threshold).drawn_on(picture_of(Frame("", image), side))
+    def drawing(self, frame: Frame, side: int, threshold: float) -> Image.Image:
+        return self._result(frame, threshold).drawn_on(picture_of(frame, side))
 
-    def explanation(self, image: Any, side: int, threshold: float) -> Image.Image:
+    def explanation(self, frame: Frame, side: int, threshold: float) -> Image.Image:
         require(
             isinstance(self.model, Model), "An exported model cannot be looked into. Open its run."
         )
-        frame = Frame("", image)
         with self._lock:
             heat = activation_map(
                 self.model, *frame.load(self.model.preprocessing.needed), None, threshold

@@ -120,6 +120,6 @@ def make_app(session: Session, token: str) -> FastAPI:
     def overlay(
         number: int, kind: Literal["drawing", "explanation"], threshold: float, side: Side = 2048
     ) -> Response:
-        return _jpeg(getattr(session.recogniser, kind)(session.image(number), side, threshold))
+        return _jpeg(getattr(session.recogniser, kind)(session.frame(number), side, threshold))
 
     return app

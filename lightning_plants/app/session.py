@@ -13,7 +13,9 @@ from PIL import Image
 
 from lightning_plants.app.workspace import DONE, Workspace
 from lightning_plants.core.errors import UserError, require
-from lightning_plants.core.images import load_image, read_header, within
+from lightning_plants.core.images import read_header, value_span, within
+from lightning_plants.core.value_range import range_for_model
+from lightning_plants.inference.frames import Frame
 
 if TYPE_CHECKING:
     from lightning_plants.app.recogniser import Recogniser
@@ -38,9 +40,9 @@ class Session:
         self._ranking: threading.Thread | None = None
         self._last_request, self._rank_by = 0.0, ""
         self._proposals = lru_cache(64)(
-            lambda number, _: self.recogniser.propose(self.image(number))
+            lambda number, _: self.recogniser.propose(self.frame(number))
         )
-        self._whole = lru_cache(1)(lambda number, _: load_image(self.image(number))[0])
+        self._whole = lru_cache(1)(lambda number, _: self.frame(number, False).load()[0])
 
     def start(self) -> None:
         """Load the model and survey the labels, while the page already works."""
@@ -76,6 +78,14 @@ class Session:
         """A photo's path, or an upload's bytes."""
         return self._uploads.get(number) or self.folder.disk.path(self.name(number))
 
+    def frame(self, number: int, for_model: bool = True) -> Frame:
+        """A photo or an upload, with the range that it is read in if it is deep."""
+        image, span = self.image(number), None
+        if read_header(image).is_deep:
+            span = (None if number in self._uploads else self.folder.span) or value_span(image)
+        trained = self.recogniser.model.preprocessing.value_range if span and for_model else None
+        return Frame("", image, value_range=span and range_for_model(trained, span, "")[0])
+
     def _stamp(self, number: int) -> object:
         self._last_request = time.monotonic()
         return None if number in self._uploads else self.folder.disk.stamp(self.name(number))
@@ -93,7 +103,7 @@ class Session:
         image = (
             self._whole(number, stamp)
             if window
-            else load_image(self.image(number), within(side * 2 // 3))[0]
+            else self.frame(number, False).load(within(side * 2 // 3))[0]
         )
         box: Any = window and tuple(
             min(max(0, edge), limit) for edge, limit in zip(window, image.size * 2, strict=True)
@@ -141,7 +151,7 @@ class Session:
             if number not in self._ranks[by]:
                 rank = float("-inf")
                 with suppress(UserError, OSError):
-                    proposals = self.recogniser.propose(self.image(number))
+                    proposals = self.recogniser.propose(self.frame(number))
                     if by == "doubt":
                         rank = self.recogniser.doubt(proposals)
                     else:

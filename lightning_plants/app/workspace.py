@@ -4,7 +4,7 @@ import hashlib
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,11 @@ from lightning_plants.app.image_classes import ImageClasses
 from lightning_plants.app.labels import Labels
 from lightning_plants.app.stores import STORES, Store
 from lightning_plants.core.errors import UserError, require, unknown_name
-from lightning_plants.core.images import SUFFIXES, Header, read_header
+from lightning_plants.core.images import SUFFIXES, Header, read_header, value_span
+from lightning_plants.core.samples import evenly
+from lightning_plants.core.system.threads import map_ahead
+from lightning_plants.core.value_range import Span
+from lightning_plants.datamodules.folder import suffix
 from lightning_plants.datamodules.formats.choice import FORMATS, choose_format
 from lightning_plants.datamodules.formats.csv_table import APP_TABLE
 from lightning_plants.datamodules.formats.progress import PROGRESS_FILE, Progress
@@ -67,6 +71,12 @@ class Workspace:
                 self.store = STORES[self.format](self.source, self.disk)
         elif self.format in ("csv", "folders"):
             self.classes = ImageClasses(self.source, self.disk, self.format == "folders")
+
+    @cached_property
+    def span(self) -> Span | None:
+        """The values in some of the folder's deep photos, from which their one range follows."""
+        lossless = [name for name in self.photos if suffix(name) in (".png", ".tif", ".tiff")]
+        return Span.joined(map_ahead(value_span, map(self.disk.path, evenly(lossless, 32))))
 
     @property
     def may_choose(self) -> bool:

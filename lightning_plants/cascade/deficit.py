@@ -24,6 +24,7 @@ from lightning_plants.core.system.output_folder import OutputFolder, PathLike, a
 from lightning_plants.core.system.threads import with_progress
 from lightning_plants.inference import video
 from lightning_plants.inference.frames import Frame
+from lightning_plants.inference.job_range import with_value_range
 from lightning_plants.inference.predictor import load
 from lightning_plants.inference.sources import Camera, Item, listed
 from lightning_plants.inference.writer import Stems
@@ -75,6 +76,8 @@ def deficit(
     items, folder = listed(sources), OutputFolder(out)
     stages: Any = (model and load(model, device) for model in (gate, segmenter, detector))
     cascade = Cascade(*stages, least_greenery=least_greenery, threshold=threshold, blurry=blurry)  # type: ignore[misc]
+    first_stage = next(iter(cascade.stages.values())).model
+    items = list(with_value_range(items, first_stage.preprocessing.value_range))
     camera = items[0] if isinstance(items[0], Camera) else None
     if not all(isinstance(item, Frame) for item in items):
         video.libraries()

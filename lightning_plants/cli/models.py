@@ -39,6 +39,8 @@ def predict_command(parser: Parser, args: list[str]) -> int:
     option("--threshold", "T", about, float)
     about = "the side of the tiles in the photo's pixels, or 0 for none (default: as trained)"
     option("--tile", "N", about, int)
+    about = "white, or [black, white], in images of more than 8 bits (default: the model's)"
+    option("--value_range --data.value_range", "X", about, structured, dest="value_range")
     option("--every", "N", "take each Nth frame", int)
     option("--frames", "N", "take at most N frames from a video or camera", int)
     option("--batch_size", "N", "(default: 8; for a camera 1)", int)

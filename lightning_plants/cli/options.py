@@ -11,7 +11,7 @@ from lightning_plants.core.errors import UserError, did_you_mean
 
 INCOMPLETE = 3  # the exit code of a command that did all but some photos, or some runs
 
-_STRUCTURED = ("split_shares", "split_seed", "mask_classes")
+_STRUCTURED = ("split_shares", "split_seed", "mask_classes", "value_range")
 
 
 class Parser(argparse.ArgumentParser):

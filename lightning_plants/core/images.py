@@ -1,56 +1,64 @@
 """The one image loader, for training and prediction. It needs no torch."""
 
 import io
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps
 from pillow_heif import register_heif_opener
 
 from lightning_plants.core.errors import UserError
+from lightning_plants.core.rasters import (
+    TIFF_MAGIC,
+    Header as Header,
+    Raster,
+    Tiff,
+    deep_png,
+    opacity,
+)
+from lightning_plants.core.value_range import Span, ValueRange, to_8_bit
 
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".heic", ".heif"}
 MAX_PIXELS = 500_000_000
+PAD = 114  # the grey around a letterboxed photo, and of pixels that have no data
 
 register_heif_opener()
 _FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "HEIF", "GIF")
 # Pillow's own limit warns at a 108 MP phone photo and refuses one of 200 MP.
 Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, MAX_PIXELS)
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it remarks on every vendor's tags
 
 Size = tuple[int, int]  # width, height
 ImageSource = Path | str | Image.Image | np.ndarray
-
-
-class Header(NamedTuple):
-    """What is known of an image without decoding it."""
-
-    size: Size  # upright
-    orientation: int  # EXIF; from 5 up, the stored pixels have width and height swapped
+Needed = Callable[[Size], Size]  # from an image's size, the least that it must be decoded at
 
 
 class UnreadableImage(UserError):
     """A file that is missing, damaged, too large or no image."""
 
 
+class _TooLarge(Exception):
+    pass
+
+
 @contextmanager
-def open_image(source: Path | str | bytes) -> Iterator[ImageFile.ImageFile]:
-    """Open a file lazily. Any failure to read it within the block names the file."""
+def _opened(source: Path | str | bytes) -> Iterator[IO[bytes]]:
+    """Open a file. Any failure to read it within the block names the file."""
     name = "The image" if isinstance(source, bytes) else source
-    too_large = UnreadableImage(
-        f"{name}: more than the limit of {MAX_PIXELS // 10**6} megapixels. Cut it into tiles."
-    )
     try:
-        file = io.BytesIO(source) if isinstance(source, bytes) else source
-        with Image.open(file, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise too_large
-            yield image
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise too_large from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
+            yield file
+    except (_TooLarge, Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise UnreadableImage(
+            f"{name}: more than the limit of {MAX_PIXELS // 10**6} megapixels. Cut it into tiles."
+        ) from error
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:  # each decoder has errors of its own
         known = not isinstance(error, Image.UnidentifiedImageError)
         cause = str(error).strip() if known else "it is damaged, or not an image"
         raise UnreadableImage(
@@ -58,98 +66,125 @@ def open_image(source: Path | str | bytes) -> Iterator[ImageFile.ImageFile]:
         ) from error
 
 
-def _header(image: Image.Image) -> Header:
+def _check_size(size: Size) -> None:
+    if size[0] * size[1] > MAX_PIXELS:
+        raise _TooLarge
+
+
+@contextmanager
+def open_image(source: Path | str | bytes) -> Iterator[ImageFile.ImageFile]:
+    """Open a file lazily with Pillow. Any failure to read it within the block names the file."""
+    with _opened(source) as file, Image.open(file, formats=_FORMATS) as image:
+        _check_size(image.size)
+        yield image
+
+
+def _decoder(file: IO[bytes]) -> tuple[Any, Header]:
+    """A `Tiff` or a Pillow image, whichever reads the file rightly, and the file's header."""
+    is_tiff = file.read(4) in TIFF_MAGIC
+    file.seek(0)
+    if is_tiff:
+        _check_size((tiff := Tiff(file)).header.size)
+        return tiff if tiff.has_plain_bands else Image.open(file, formats=_FORMATS), tiff.header
+    _check_size((image := Image.open(file, formats=_FORMATS)).size)
     # PNG's own getexif() decodes the whole file in search of a tag that is nearly never there.
-    exif = Image.Image.getexif(image)
-    orientation = exif.get(ExifTags.Base.Orientation, 1)
+    orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
     orientation = orientation if orientation in range(1, 9) else 1
-    swapped = orientation > 4 and image.format != "TIFF"  # Pillow gives a TIFF's size upright
-    return Header((image.height, image.width) if swapped else image.size, orientation)
+    size = (image.height, image.width) if orientation > 4 else image.size
+    is_deep = image.format == "PNG" and any(";16" in str(tile.args) for tile in image.tile)
+    return image, Header(size, orientation, is_deep, image.has_transparency_data)
 
 
 def read_header(source: Path | bytes) -> Header:
-    """The upright size and the orientation of an image file."""
-    with open_image(source) as image:
-        return _header(image)
+    """The upright size, the orientation and the depth of an image file."""
+    with _opened(source) as file:
+        return _decoder(file)[1]
 
 
-def within(side: int) -> Callable[[Size], Size]:
+def within(side: int) -> Needed:
     """The function that scales a size until its long side is `side`."""
     return lambda size: (max(1, side * size[0] // max(size)), max(1, side * size[1] // max(size)))
 
 
-def load_image(
-    source: ImageSource | bytes, needed: Callable[[Size], Size] | None = None
-) -> tuple[Image.Image, Size]:
-    """An upright 8-bit RGB image, and the upright size of the original.
-
-    A JPEG is decoded at the smallest scale that covers the size `needed` of it.
-    """
-    if isinstance(source, np.ndarray):
-        source = _from_array(source)
+def _decoded(source: ImageSource | bytes, needed: Needed | None) -> tuple[Any, Size]:
+    """An upright Pillow image of 8 bits or a `Raster`, and the upright size of the original."""
     if isinstance(source, Image.Image):
-        upright = _to_rgb(ImageOps.exif_transpose(source))
-        return upright, upright.size
-    with open_image(source) as image:
-        header, is_deep = _header(image), _has_deep_colour(image)
+        source = ImageOps.exif_transpose(source)
+        if source.mode[0] not in "IF":
+            return source, source.size
+        source = np.asarray(source)
+    if isinstance(source, np.ndarray):
+        return _from_array(source), (source.shape[1], source.shape[0])
+    with _opened(source) as file:
+        image, header = _decoder(file)
+        if isinstance(image, Tiff):
+            return image.raster(), header.size
+        if header.is_deep:
+            file.seek(0)
+            return deep_png(file.read(), header.orientation), header.size
         if needed is not None:
             image.draft("RGB", needed(image.size))
-        picture = _upright(image, header)
-    # Pillow keeps the high byte of 16-bit colour, which is nearly black for a 12-bit camera.
-    if is_deep and np.asarray(picture).max() < 16:
-        with open_image(source) as image:
-            image.tile = [_other_byte(tile) for tile in image.tile]
-            samples = np.asarray(picture, np.uint16) << 8 | np.asarray(_upright(image, header))
-        picture = Image.fromarray(_to_8_bit(samples))
-    return picture, header.size
+        image.load()
+        if header.orientation != 1:
+            ImageOps.exif_transpose(image, in_place=True)
+        return image, header.size
 
 
-def _upright(image: Image.Image, header: Header) -> Image.Image:
-    image.load()
-    if header.orientation != 1:
-        ImageOps.exif_transpose(image, in_place=True)
-    return _to_rgb(image)
-
-
-def _raw_mode(tile: Any) -> str:
-    return str(tile.args[0] if isinstance(tile.args, tuple) and tile.args else tile.args)
-
-
-def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
-    return image.mode in ("RGB", "RGBA") and any(";16" in _raw_mode(t) for t in image.tile)
-
-
-def _other_byte(tile: Any) -> Any:
-    """A tile that Pillow reads in the opposite byte order, and so keeps the low bytes of."""
-    mode = _raw_mode(tile)
-    swapped = mode[:-1] + ("L" if mode.endswith("B") else "B")
-    return tile._replace(
-        args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped
-    )
-
-
-def _from_array(array: np.ndarray) -> Image.Image:
-    if array.ndim == 3 and array.shape[2] == 1:
-        array = array[..., 0]
-    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
+def _from_array(array: np.ndarray) -> Raster:
+    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3, 4))):
         raise UserError(
             f"An image array has the shape {array.shape}. Give (height, width, 3), in RGB order."
         )
-    return Image.fromarray(array if array.dtype == np.uint8 else _to_8_bit(array))
+    samples = np.atleast_3d(array)
+    return Raster.of(samples, samples[..., 3] if samples.shape[2] == 4 else None)
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        image = Image.fromarray(_to_8_bit(np.asarray(image)))
-    if image.mode == "P":
-        image = image.convert("RGBA")  # the way that Pillow asks for with a transparent palette
-    return image if image.mode == "RGB" else image.convert("RGB")
+def _span(raster: Any) -> Span | None:
+    if not isinstance(raster, Raster) or raster.samples.dtype == np.uint8:
+        return None
+    return Span.of(raster.samples, None if raster.alpha is None else raster.alpha > 0)
 
 
-def _to_8_bit(samples: np.ndarray) -> np.ndarray:
-    """Scale by the smallest usual range that holds the samples: 0 to 1, or 8, 12 or 16 bits."""
-    values = np.nan_to_num(samples.astype(np.float32), posinf=0, neginf=0)
-    peak = float(values.max())
-    ranges = (1, 255, 4095, 65535) if samples.dtype.kind in "fb" else (255, 4095, 65535)
-    white = next((top for top in ranges if peak <= top), peak)
-    return (values * (255 / white)).round().clip(0, 255).astype(np.uint8)
+def value_span(source: ImageSource | bytes) -> Span | None:
+    """The values that a deep image holds; None for one of 8 bits, or one that cannot be read."""
+    try:
+        return _span(_decoded(source, within(1))[0])
+    except UnreadableImage:
+        return None
+
+
+def load_image(
+    source: ImageSource | bytes, needed: Needed | None = None, value_range: ValueRange | None = None
+) -> tuple[Image.Image, Size]:
+    """An upright 8-bit RGB image, and the upright size of the original.
+
+    Pixels that are transparent or have no data are `PAD` grey, and `valid_pixels` tells which.
+
+    Args:
+        source: A file, its content, or a picture in memory.
+        needed: A JPEG is decoded at the smallest scale that covers this size.
+        value_range: That of a deep image. Without one it is taken for a set of its own.
+    """
+    image, size = _decoded(source, needed)
+    if isinstance(image, Raster):
+        samples, alpha = image
+        if samples.dtype != np.uint8:
+            samples = to_8_bit(samples, value_range or _span(image).value_range)  # type: ignore[union-attr]
+        image = Image.fromarray(samples[..., 0] if samples.shape[2] == 1 else samples)
+    elif image.has_transparency_data:
+        image = image.convert("RGBA")
+        alpha = opacity(np.asarray(image.getchannel("A")))
+    else:
+        alpha = None
+    image = image if image.mode == "RGB" else image.convert("RGB")
+    if alpha is not None:
+        image = Image.composite(
+            image, Image.new("RGB", image.size, (PAD,) * 3), Image.fromarray(alpha)
+        )
+        image.info["valid"] = Image.fromarray(alpha > 0)
+    return image, size
+
+
+def valid_pixels(image: Image.Image) -> Image.Image | None:
+    """Where an image from `load_image` has data, as a 1-bit image; None if it has everywhere."""
+    return image.info.get("valid")

@@ -16,7 +16,7 @@ Style = Literal["flags", "dicts", "arguments"]
 _COMMAND_OPTIONS = (
     "batch_size|blurry|class|classes|detector|device|edge|every|folds|format|frames|gate|grid|hours"
     "|images|int8|interval|least_greenery|max_loss|out|port|resume|retries|rounds|save_every"
-    "|seed_everything|seeds|segmenter|threads|threshold|wait"
+    "|seed_everything|seeds|segmenter|threads|threshold|tile|value_range|wait"
 )
 _FLAG = re.compile(
     rf"(?<![^\s(])'?--((?:model|data|trainer)(?:\.\w+)+|(?:{_COMMAND_OPTIONS})\b)"

@@ -11,13 +11,13 @@ from torch import Tensor
 
 from lightning_plants.core.boxes import clipped, sizes
 from lightning_plants.core.errors import unknown_name
-from lightning_plants.core.images import ImageSource, Size, load_image
+from lightning_plants.core.images import PAD, ImageSource, Size, load_image
 from lightning_plants.core.ops.enhancers import ENHANCERS
 from lightning_plants.core.ops.masks import likeliest_classes, reframed
 from lightning_plants.core.structures import Detections
 from lightning_plants.core.tiles import Tile
+from lightning_plants.core.value_range import ValueRange
 
-PAD = 114  # the grey around a letterboxed photo
 _THINNEST = 1.01  # px. The readers drop a box under 1, and writing one rounds it.
 
 
@@ -38,6 +38,7 @@ class Preprocessing:
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     crop: float | None = None  # the canvas is the photo's middle square; the input, this much of it
     tile: int | None = None  # the side of the pieces that a photo is cut into, each for one canvas
+    value_range: ValueRange | None = None  # of its training images, if they had more than 8 bits
 
     def __post_init__(self) -> None:
         if self.enhancer not in (None, *ENHANCERS):
@@ -69,7 +70,7 @@ class Preprocessing:
 
     def load(self, source: ImageSource | bytes) -> tuple[np.ndarray, Size]:
         """The (S, S, 3) uint8 canvas of a whole photo, and the photo's upright size."""
-        image, size = load_image(source, self.fitted)
+        image, size = load_image(source, self.fitted, self.value_range)
         return self.letterbox(image, size), size
 
     def letterbox(self, image: Image.Image, size: Size, tile: Tile | None = None) -> np.ndarray:

@@ -67,6 +67,13 @@ class HasPooledWidth(Protocol):
 
 
 @runtime_checkable
+class StatesNormalisation(Protocol):
+    """Gives the channels' means and deviations that its published weights were trained with."""
+
+    normalisation: tuple[Sequence[float], Sequence[float]]
+
+
+@runtime_checkable
 class HasFixedSize(Protocol):
     """If true, takes only the image size that it was built for."""
 

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from PIL import Image
 
 from lightning_plants.core.errors import comma_list
-from lightning_plants.core.images import Size, UnreadableImage
+from lightning_plants.core.images import Needed, Size, UnreadableImage, load_image
 from lightning_plants.core.messages import spelled
 from lightning_plants.core.tiles import Tile
+from lightning_plants.core.value_range import Span, ValueRange
 
 T = TypeVar("T")
 
@@ -32,6 +34,7 @@ class MaskFile(NamedTuple):
     classes: dict[int, int]  # the label of each of its pixel values
     by_colour: bool  # values are 0xRRGGBB, not indices
     orientation: int  # the EXIF turn that it still needs
+    is_blurred: bool = False  # each pixel then counts as the nearest colour in `classes`
 
 
 @dataclass(slots=True, eq=False)
@@ -60,6 +63,9 @@ class Sample:
     photo: "Sample | None" = None  # that the tile is of
     value: float | None = None  # the number that was measured for the whole image
     digest: str | None = None  # of the file's content, once the image has been checked
+    is_deep: bool = False  # it has more than 8 bits
+    value_range: ValueRange | None = None  # that of its data set's deep images
+    may_have_gaps: bool = False  # its file can mark pixels as transparent, or as having no data
 
     @property
     def path(self) -> Path:
@@ -78,6 +84,10 @@ class Sample:
     def source(self) -> Path | bytes:
         """What the image loader takes."""
         return embedded_image(self.root / self.embedded_in) if self.embedded_in else self.path
+
+    def load(self, needed: Needed | None = None) -> Image.Image:
+        """Decode its photo, as `load_image` does."""
+        return load_image(self.source(), needed, self.value_range)[0]
 
 
 def embedded_image(path: Path) -> bytes:
@@ -126,10 +136,17 @@ class Dataset:
     grouping: str = ""  # what was grouped, in one line
     duplicates: list[list[str]] = field(default_factory=list)  # sets of copies of one picture
     split_method: str = ""  # in a sentence
+    span: Span | None = None  # of the values in its deep images, without held-out ones
+    value_range: ValueRange | None = None  # that those are read in
 
     @property
     def warnings(self) -> list[str]:
         return describe_notes(self.notes)
+
+    def set_value_range(self, value_range: ValueRange | None) -> None:
+        self.value_range = value_range
+        for sample in self.samples:
+            sample.value_range = value_range if sample.is_deep else None
 
     def subset(self, split: str) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == split]

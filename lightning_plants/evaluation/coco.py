@@ -7,10 +7,10 @@ import hotcoco
 import numpy as np
 
 from lightning_plants.core.images import Size
-from lightning_plants.core.ops.masks import mask_patch, patch_runs
+from lightning_plants.core.ops.masks import mask_patch
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Detections
-from lightning_plants.datamodules.shapes import box_outline, draw_shape, encode_runs
+from lightning_plants.datamodules.shapes import box_outline, draw_shape, encode_runs, patch_runs
 
 IOUS, IOU_50, IOU_75 = 10, 0, 5  # COCO's thresholds 0.5, 0.55, ... 0.95, and two places among them
 RECALLS = np.linspace(0, 1, 101)

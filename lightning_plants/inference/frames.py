@@ -15,6 +15,8 @@ from PIL import ExifTags, Image
 
 from lightning_plants.core.errors import UserError
 from lightning_plants.core.images import ImageSource, Size, UnreadableImage, load_image, open_image
+from lightning_plants.core.samples import Sample
+from lightning_plants.core.value_range import ValueRange
 
 # What Pillow and a mangled tag can raise between them. No tag is worth a photo.
 _BAD_TAG = (UnreadableImage, KeyError, TypeError, ValueError, ArithmeticError, AttributeError)
@@ -49,6 +51,14 @@ class Frame:
     rate: float = 0.0  # of the video's frames, as they are taken from it
     home: Path | None = None  # the folder that the user named, or that holds the file they named
     reload: Callable[[], np.ndarray] | None = None  # decodes a video's frame again
+    value_range: ValueRange | None = None  # that of its job's deep images
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Frame":
+        """A data set's photo."""
+        return cls(
+            str(sample.path), sample.source(), home=sample.root, value_range=sample.value_range
+        )
 
     @property
     def file_name(self) -> str:
@@ -65,7 +75,9 @@ class Frame:
                 f"The pixels of '{self.name}' are no longer in memory. Plot each result as "
                 "`stream` gives it, or give `predict` a list."
             )
-        return load_image(self.reload() if image is None and self.reload else image, needed)  # type: ignore[arg-type]
+        return load_image(
+            self.reload() if image is None and self.reload else image, needed, self.value_range
+        )  # type: ignore[arg-type]
 
     def without_pixels(self) -> "Frame":
         """A copy that keeps no picture in memory alive, so that results can pile up."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from lightning_plants.core.images import Size, UnreadableImage
+from lightning_plants.core.images import Size, UnreadableImage, valid_pixels
 from lightning_plants.core.ops import seams
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.system.threads import ahead, map_ahead
@@ -29,6 +29,7 @@ class _Piece(NamedTuple):
     size: Size = (0, 0)
     tile: Any = None
     canvas: np.ndarray | None = None
+    valid: Any = None  # the photo's `valid_pixels`
 
 
 @dataclass
@@ -69,6 +70,8 @@ class Pipeline:
                         continue
                     fields = {"size": piece.size, "origin": piece.frame}
                     result, parts = kind.assemble(parts, self.model, self.threshold, **fields), {}
+                    if piece.valid is not None:
+                        result = result.without_gaps(np.asarray(piece.valid.resize(piece.size)))
                 yield result
 
     @contextmanager
@@ -96,7 +99,7 @@ class Pipeline:
         for tile in tiles:
             with self.timed("preprocess"):
                 canvas = self.preprocessing.letterbox(image, size, tile)
-            yield _Piece(frame, tile is tiles[-1], None, size, tile, canvas)
+            yield _Piece(frame, tile is tiles[-1], None, size, tile, canvas, valid_pixels(image))
 
     def _predict(self, canvases: list[Any]) -> list[Any]:
         if not canvases:

@@ -3,7 +3,7 @@
 import copy
 import itertools
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
@@ -18,9 +18,11 @@ from lightning_plants.core.system.hardware import chosen_device
 from lightning_plants.core.system.output_folder import PathLike
 from lightning_plants.core.system.threads import cores
 from lightning_plants.core.tiles import checked_side
+from lightning_plants.core.value_range import checked_range
 from lightning_plants.inference import video
 from lightning_plants.inference.fps import FpsMeter
 from lightning_plants.inference.frames import Frame
+from lightning_plants.inference.job_range import with_value_range
 from lightning_plants.inference.onnx.runtime import ExportedModel
 from lightning_plants.inference.pipeline import Pipeline
 from lightning_plants.inference.result_list import Results
@@ -43,12 +45,16 @@ def run_sources(
     frames: int | None = None,
     meters: dict[str, FpsMeter] | None = None,
     goes_on: Callable[[], bool] = lambda: True,
+    value_range: Any = None,
 ) -> Iterator[Any]:
     """Put photos, videos and cameras through a pipeline, and yield their results in order.
 
     `meters` gets each video's frame rates. No new image is read once `goes_on` returns false.
     """
     require(threads is None or threads > 0, f"--threads is {threads}. Give 1 or more.")
+
+    asked = checked_range(value_range, "--value_range")
+    items = with_value_range(items, pipeline.preprocessing.value_range, asked)
 
     def until_stopped(things: Iterable[Any]) -> Iterator[Any]:
         return itertools.takewhile(lambda _: goes_on(), things)
@@ -133,6 +139,7 @@ class Predictor:
         threads: int | None = None,
         every: int = 1,
         frames: int | None = None,
+        value_range: float | Sequence[float] | None = None,
     ) -> Iterator[Any]:
         """Yield a result for each photo or frame, in order, as it is made.
 
@@ -148,9 +155,12 @@ class Predictor:
             threads: The model's, and those that prepare its images; 1 does all serially.
             every: Take each so-manieth frame of a video or a camera.
             frames: The most frames to take from each.
+            value_range: White, or (black, white), in images of more than 8 bits; by default the
+                model's, unless they are of another depth.
         """
         pipeline = self.pipeline(threshold, batch_size, tile)
-        for result in run_sources(pipeline, expand(images), threads, every, frames):
+        items = expand(images) if isinstance(images, Iterator) else list(expand(images))
+        for result in run_sources(pipeline, items, threads, every, frames, value_range=value_range):
             if result.error:
                 log.warning("%s", result.error)
             yield replace(result, origin=result.origin.without_pixels())

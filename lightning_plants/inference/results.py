@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NoReturn, Self
 
+import numpy as np
 from PIL import Image
 
 from lightning_plants.core.images import Size, UnreadableImage
@@ -89,6 +90,10 @@ class Result(Sourced):
     def assemble(cls, parts: dict[Tile, Any], model: Any, threshold: float, **fields: Any) -> Self:
         """Make a photo's result from its restored tiles. `fields` are those of this base class."""
         raise NotImplementedError
+
+    def without_gaps(self, valid: np.ndarray) -> Self:
+        """Leave out what lies where the (H, W) bool `valid` says that the photo has no data."""
+        return self
 
     def draw(self, picture: Image.Image) -> tuple[Image.Image, Legend]:
         """Draw on the picture, and return it with the lines of its legend."""

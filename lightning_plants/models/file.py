@@ -32,7 +32,7 @@ from lightning_plants.core.system.output_folder import PathLike, as_path
 from lightning_plants.core.task import Task, task_named
 from lightning_plants.models.model import Architecture, Model
 
-FORMAT_VERSION = 2  # version 1 has no `task`, `crop` or `tile`: it holds a detector
+FORMAT_VERSION = 3  # 2 has no `value_range` or what training fitted; 1 no `task`, `crop` or `tile`
 CHECKPOINT_VERSION = 3  # 2 has no description or hyperparameters; 1 no `position` or `ranks` either
 _KEY = "lightning_plants"
 

@@ -19,6 +19,7 @@ from lightning_plants.core.protocols import (
     Neck,
     SplitsLastStage,
     StatesNeeds,
+    StatesNormalisation,
 )
 from lightning_plants.core.registry import BACKBONES, HEADS, NECKS
 from lightning_plants.core.structures import Features, FeatureSpec, Needs, Targets
@@ -213,6 +214,9 @@ class Model(nn.Module):
             )
         size = preprocessing.image_size
         backbone, last_stage = _backbone_for(needs, architecture, size, pretrained, bool(neck))
+        if pretrained and isinstance(backbone, StatesNormalisation):
+            mean, std = backbone.normalisation
+            preprocessing = replace(preprocessing, mean=tuple(mean), std=tuple(std))
         self.encoder = Encoder(backbone, needs, neck, architecture.neck_options)
         if size % (multiple := self.encoder.size_multiple):
             below = max(size // multiple, 1) * multiple

@@ -4,7 +4,6 @@ from typing import Any
 
 from PIL import Image
 
-from lightning_plants.core.images import load_image
 from lightning_plants.core.labels import LabelKind
 from lightning_plants.core.samples import IGNORE, Sample
 from lightning_plants.core.system.hardware import device_of
@@ -17,7 +16,7 @@ SIDE = 560
 
 
 def photo(sample: Sample, side: int = SIDE) -> Image.Image:
-    return picture_of(Frame(sample.name, sample.source()), side)
+    return picture_of(Frame.of(sample), side)
 
 
 def with_truth(sample: Sample, picture: Image.Image, kind: LabelKind) -> Image.Image:
@@ -37,7 +36,7 @@ def with_truth(sample: Sample, picture: Image.Image, kind: LabelKind) -> Image.I
 def predicted(model: Any, sample: Sample) -> Any:
     """The result for a photo, which is decoded no larger than the model needs."""
     preprocessing = model.preprocessing
-    image = load_image(sample.source(), None if preprocessing.tile else preprocessing.needed)[0]
+    image = sample.load(None if preprocessing.tile else preprocessing.needed)
     return Predictor(model, device_of(model)).predict(image)[0]
 
 

@@ -44,12 +44,14 @@ def explain(
     for frame in frames:
         frame.load(lambda _: (1, 1))
 
+    from lightning_plants.inference.job_range import with_value_range
     from lightning_plants.inference.predictor import Predictor
     from lightning_plants.models.file import load_model
     from lightning_plants.reports.explanation import explanation
     from lightning_plants.reports.page import write_page
 
     predictor = Predictor(load_model(model, parts), device)
+    frames = list(with_value_range(frames, predictor.model.preprocessing.value_range))
     if class_name is not None and class_name not in predictor.class_names:
         raise unknown_name("class", class_name, predictor.class_names)
     label = None if class_name is None else predictor.class_names.index(class_name)

@@ -19,6 +19,7 @@ from lightning_plants.datamodules.loading.pixels import Pixels
 from lightning_plants.datamodules.loading.tiling import tiled
 from lightning_plants.datamodules.synthetic.scenes import draw_scene
 from lightning_plants.evaluation.scoring import sample_loader, score_model
+from lightning_plants.inference.frames import Frame
 from lightning_plants.inference.onnx.agreement import difference
 from lightning_plants.inference.onnx.export import check_exportable, to_onnx
 from lightning_plants.inference.onnx.int8 import quantised
@@ -62,7 +63,7 @@ def export(
         val = images_to_score(run, "val", original, root).samples
     train = images_to_score(run, "train", original, root, notes=False).samples if int8 else []
     count = 1 if original.preprocessing.tile else _CHECKED
-    photos: list[Any] = [sample.source() for sample in evenly(val, count)]
+    photos: list[Any] = list(map(Frame.of, evenly(val, count)))
     photos = photos or [draw_scene(seed).image.resize((400, 300)) for seed in range(_CHECKED)]
     with atomic(path) as partial:
         say("Exporting...")

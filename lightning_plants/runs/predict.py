@@ -4,7 +4,7 @@ import gc
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -13,6 +13,7 @@ from lightning_plants.core.messages import warn
 from lightning_plants.core.outcome import Outcome
 from lightning_plants.core.system.output_folder import OutputFolder, PathLike, check_free
 from lightning_plants.core.system.threads import with_progress
+from lightning_plants.core.value_range import checked_range
 from lightning_plants.inference.frames import Frame
 from lightning_plants.inference.sources import Camera, listed
 from lightning_plants.runs.processes import end_by_signal, handling_stops
@@ -33,6 +34,7 @@ def predict(
     frames: int | None = None,
     batch_size: int = 8,
     threads: int | None = None,
+    value_range: float | Sequence[float] | None = None,
     device: str | None = None,
     **parts: str | None,
 ) -> Outcome:
@@ -53,6 +55,7 @@ def predict(
     check_range("--threads", threads, 1, 256)
     for name, count in {"every": every, "frames": frames, "batch_size": batch_size}.items():
         check_range(f"--{name}", count, 1)
+    checked_range(value_range, "--value_range")
     check_free(out)
     items = listed(sources)
 
@@ -90,7 +93,9 @@ def predict(
     gc.freeze()  # the collector need not walk the libraries between images
     gc.enable()
     started = time.perf_counter()
-    results: Any = run_sources(pipeline, items, threads, every, frames, meters, lambda: not signals)
+    results: Any = run_sources(
+        pipeline, items, threads, every, frames, meters, lambda: not signals, value_range
+    )
     with handling_stops(stop), ResultWriter(folder.path, tables, formats, side) as writer:
         writer.callback(gc.unfreeze)
         writer.callback(results.close)

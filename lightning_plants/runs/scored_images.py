@@ -11,7 +11,7 @@ from lightning_plants.core.messages import warn
 from lightning_plants.core.run_folder import CONFIG, RunFolder
 from lightning_plants.core.samples import Dataset, Sample, mark_related
 from lightning_plants.core.system.output_folder import PathLike, as_path
-from lightning_plants.datamodules.matching import match_classes
+from lightning_plants.datamodules.matching import match_classes, match_range
 from lightning_plants.datamodules.options import DATA_OPTIONS, Options
 from lightning_plants.datamodules.pretraining import open_folder
 from lightning_plants.datamodules.synthetic.sample import sample_folder
@@ -49,6 +49,7 @@ def images_to_score(
         reader.check()
         if is_runs := _are_of(run, reader.usable):  # moved, and to be grouped as the run was
             reader = open_folder(folder, Options(task.name, **as_in_run))
+    match_range(reader.dataset, model.preprocessing.value_range)
     if is_runs:
         _restore_split(run, reader.usable, split, folder)
     elif not any(sample.split for sample in reader.usable):

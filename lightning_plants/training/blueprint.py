@@ -67,6 +67,9 @@ class Blueprint:
 
     def build(self, class_names: Sequence[str], preprocessing: Preprocessing) -> Model:
         """Make a model, with those of the saved weights that fit it."""
+        if self.saved:
+            trained = self.saved.preprocessing
+            preprocessing = replace(preprocessing, mean=trained.mean, std=trained.std)
         model = self.model_class(self.architecture, class_names, preprocessing, self._pretrained)
         if self.saved:
             self.origin = f"{' and '.join(carry_weights(self.saved, model))} from {self.saved.path}"

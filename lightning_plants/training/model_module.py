@@ -4,7 +4,7 @@ import copy
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 import torch
@@ -144,6 +144,7 @@ class ModelModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Take over the checkpoint's classes, preprocessing and threshold."""
         if checkpoint.get("format_version", 0) < 3:  # which describes no model
+            self._normalise_as_imagenet()
             return
         saved = ModelFile.of_checkpoint(as_path(self.trainer.ckpt_path or ""), checkpoint)
         model = self.model
@@ -152,6 +153,13 @@ class ModelModule(LightningModule):
             self.setup(self.trainer.state.fn or "")
         self.average.threshold, self.average.calibration = saved.threshold, saved.calibration
         self._is_new = False
+
+    def _normalise_as_imagenet(self) -> None:
+        """Go on with the mean and deviation that every model had before checkpoints stated them."""
+        imagenet = replace(self.model.preprocessing, mean=Preprocessing.mean, std=Preprocessing.std)
+        if imagenet != self.model.preprocessing:
+            self.model.preprocessing = self.average.preprocessing = imagenet
+            self.setup(self.trainer.state.fn or "")
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]

@@ -17,7 +17,7 @@ from lightning_plants.models.model import Model
 def predict_batch(model: Model, batch: Any, converter: TensorBatches | None) -> Results:
     """Predict on a list of samples or, with a `converter`, on a DataLoader's batch."""
     if converter is None:
-        frames = [Frame(str(sample.path), sample.source(), home=sample.root) for sample in batch]
+        frames = list(map(Frame.of, batch))
         origins = [frame.without_pixels() for frame in frames]
     else:
         images = [x.round().clamp(0, 255).byte().cpu() for x in converter.pixels(unpack(batch)[0])]

@@ -51,7 +51,7 @@ class FeatureStore:
 
     def _pooled(self, samples: Sequence[Sample], way: tuple[str, ...]) -> Tensor:
         def key(sample: Sample) -> tuple[Any, ...]:
-            return sample.name, sample.stamp, way
+            return sample.name, sample.stamp, sample.value_range, way
 
         rank, data = current_rank(), self._data
         share = samples[rank.number :: rank.of]

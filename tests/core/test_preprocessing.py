@@ -4,7 +4,8 @@ import torch
 from PIL import Image
 from torchvision.transforms.functional import normalize
 
-from lightning_plants.core.preprocessing import PAD, Preprocessing
+from lightning_plants.core.images import PAD
+from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.structures import Detections
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from lightning_plants.core.preprocessing import PAD
+from lightning_plants.core.images import PAD
 from lightning_plants.core.samples import IGNORE
 from lightning_plants.core.structures import Batch, Targets
 from lightning_plants.datamodules.augment import colour, degrade, geometry

@@ -7,11 +7,11 @@ from sklearn import metrics
 from torch.nn import functional as F
 
 from helpers import random_boxes
-from lightning_plants.core.ops.masks import mask_patch, patch_runs
+from lightning_plants.core.ops.masks import mask_patch
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Detections
-from lightning_plants.datamodules.shapes import decode_runs, ellipse, encode_runs
+from lightning_plants.datamodules.shapes import decode_runs, ellipse, encode_runs, patch_runs
 from lightning_plants.evaluation.detection import score_detections
 from lightning_plants.evaluation.scores import OF_PIXELS, score_counts
 from lightning_plants.tasks.semantic.metric import count_pixels, pixel_confusion

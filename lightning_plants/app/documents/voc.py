@@ -15,19 +15,17 @@ Span = tuple[int, int]
 class VocDocument(Document):
     def __init__(self, content: bytes | None, file: str, image: str, size: Size) -> None:
         self._content = content or writing.xml_text(writing.voc_document(image, size)).encode()
-        root = voc.parse_xml(file, self._content)  # which refuses entities
+        root = voc.parse_xml(file, self._content.decode())  # which refuses entities
         if root.tag != "annotation" or b"</annotation" not in self._content:
-            raise ValueError("it is not a VOC annotation in UTF-8")
+            raise ValueError("it is not a VOC annotation")
         self.seen = voc.size_in(root)
         self.entries = dict(enumerate(Entry(voc.thing_in(node)) for node in root.findall("object")))
-        declared = re.match(rb"\W*<\?xml[^>]*encoding=.([\w-]+)", self._content)
-        self._encoding = declared[1].decode() if declared else "utf-8"
         self._spans, self._edits = self._locate(), dict[Span, str]()
         self._added = ""
 
     def _locate(self) -> list[dict[str, Span]]:
         """Each object's byte spans: of its fields' texts by path, and of all of it under ""."""
-        content, parser = self._content, expat.ParserCreate()
+        content, parser = self._content, expat.ParserCreate("utf-8")
         lead, opened = len(content) - len(content.lstrip()), []
         spans: list[dict[str, Span]] = []
 
@@ -67,9 +65,10 @@ class VocDocument(Document):
 
     def content(self) -> bytes:
         content = self._content
+        is_declared = re.match(rb"\W*<\?xml[^>]*encoding=.(?!utf)", content, re.IGNORECASE)
         last = len(content[: content.rindex(b"</annotation")].rstrip())
         edits = self._edits | {(last, last): self._added}
         for (low, high), text in sorted(edits.items(), reverse=True):
-            encoded = text.encode(self._encoding, "xmlcharrefreplace")
+            encoded = text.encode("ascii" if is_declared else "utf-8", "xmlcharrefreplace")
             content = content[:low] + encoded + content[high:]
         return content

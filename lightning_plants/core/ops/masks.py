@@ -50,18 +50,6 @@ def mask_outlines(mask: np.ndarray, box: np.ndarray) -> list[np.ndarray]:
     return [box[:2] + ring * (box[2:] - box[:2]) for ring in rings]
 
 
-def patch_runs(patch: np.ndarray, left: int, top: int, size: Size) -> dict[str, Any]:
-    """COCO's runs of a patch that lies in an image of `size`, without drawing the whole image."""
-    width, height = size
-    columns, rows = np.nonzero(np.diff(patch.T, axis=1, prepend=False, append=False))
-    edges, repeats = np.unique((left + columns) * height + top + rows, return_counts=True)
-    edges = edges[(repeats == 1) & (edges < width * height)]  # a run may go on in the next column
-    return {
-        "size": [height, width],
-        "counts": np.diff(edges, prepend=0, append=width * height).tolist(),
-    }
-
-
 def likeliest_classes(probs: Tensor, size: Size) -> Tensor:
     """(height, width) uint8 labels, from (K, H, W) probabilities of any size."""
     best = probs.new_full(size[::-1], -1)

@@ -18,6 +18,13 @@ class CannotWrite(UserError, OSError):
     """A full disk, or a folder that is read-only or gone."""
 
 
+def encoding_of(content: bytes) -> str:
+    """The encoding of a text file: UTF-8, UTF-16, or a code page such as Windows saves in."""
+    import chardet
+
+    return chardet.detect(content, max_bytes=len(content) + 1)["encoding"] or "utf-8"
+
+
 def cache_folder() -> Path:
     """The user's cache folder for this package. `LIGHTNING_PLANTS_CACHE` moves it."""
     chosen = os.environ.get("LIGHTNING_PLANTS_CACHE")

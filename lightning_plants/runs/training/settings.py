@@ -245,6 +245,8 @@ class Settings(LightningCLI):
             epochs = epochs_for(self.model.length, len(data.examples("train")))
             trainer.max_epochs = self.config_init.trainer.max_epochs = epochs
         self.config.data.init_args.image_size = data.preprocessing.image_size
+        if value_range := data.preprocessing.value_range:
+            self.config.data.init_args.value_range = list(map(float, value_range))
         if "window" in self.config.data.init_args:
             self.config.data.init_args.window = data.window
         for name in ("format", "black_outside"):

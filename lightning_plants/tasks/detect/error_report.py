@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from lightning_plants.core.images import load_image, within
+from lightning_plants.core.images import within
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Detections
 from lightning_plants.datamodules.shapes import instance_map
@@ -154,7 +154,7 @@ def _suspects(images: list[_ImageMatches], names: list[str], split: str) -> Iter
 def _close_up(sample: Sample, box: np.ndarray) -> Image.Image:
     side = min(3 * float((box[2:] - box[:2]).max()), max(sample.size))
     corner = ((box[:2] + box[2:] - side) / 2).clip(0, np.maximum(np.subtract(sample.size, side), 0))
-    image = load_image(sample.source(), within(round(_CROP * max(sample.size) / side)))[0]
+    image = sample.load(within(round(_CROP * max(sample.size) / side)))
     window: Any = np.r_[corner, corner + side] * image.width / sample.size[0]
     picture, size = image.crop(tuple(window)).resize((_CROP, _CROP)), (round(side), round(side))
     colours = [_COLOURS[FALSE], *[_COLOURS[CORRECT]] * len(sample.boxes)]

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,12 +14,13 @@ from lightning_plants.core.boxes import paired_iou
 from lightning_plants.core.errors import UserError
 from lightning_plants.core.images import Size
 from lightning_plants.core.ops import seams
-from lightning_plants.core.ops.masks import mask_outlines, mask_patch, patch_runs
+from lightning_plants.core.ops.masks import mask_outlines, mask_patch
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.structures import Detections
 from lightning_plants.core.tiles import Tile
 from lightning_plants.datamodules.formats import writing
 from lightning_plants.datamodules.formats.records import Thing
+from lightning_plants.datamodules.shapes import patch_runs
 from lightning_plants.inference.drawing import Legend, colour_of, draw_boxes, tinted
 from lightning_plants.inference.results import PROB_TOLERANCE, Result, rounded_score
 
@@ -54,6 +56,13 @@ class Prediction(Result):
     def assemble(cls, parts: dict[Tile, Any], model: Any, threshold: float, **fields: Any) -> Self:
         detections = seams.joined(list(parts), list(parts.values()))
         return cls.of(detections[detections.scores >= threshold], model.class_names, **fields)
+
+    def without_gaps(self, valid: np.ndarray) -> Self:
+        """Drop the objects whose boxes hold next to no data."""
+        corners = self.boxes.round().astype(int).tolist()
+        kept = np.array([valid[y1:y2, x1:x2].mean() > 0.1 for x1, y1, x2, y2 in corners], bool)
+        arrays = {k: v[kept] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **arrays, names=list(compress(self.names, kept)))
 
     def __len__(self) -> int:
         return len(self.scores)

@@ -1,7 +1,7 @@
 """A segmenter's result for one photo."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -38,9 +38,17 @@ class PixelPrediction(Result):
         counts = zip(model.class_names, Image.fromarray(mask).histogram(), strict=False)
         return cls(mask, dict(counts), **fields)
 
+    def without_gaps(self, valid: np.ndarray) -> Self:
+        """Give pixels with no data the background's label, and count them for no class."""
+        counts = np.bincount(self.mask[valid], minlength=len(self.counts)).tolist()
+        return replace(
+            self, mask=self.mask * valid, counts=dict(zip(self.counts, counts, strict=True))
+        )
+
     @property
     def shares(self) -> dict[str, float]:
-        return {name: count / self.mask.size for name, count in self.counts.items()}
+        total = max(1, sum(self.counts.values()))
+        return {name: count / total for name, count in self.counts.items()}
 
     def summary(self) -> list[tuple[str, float]]:
         return list(self.shares.items())

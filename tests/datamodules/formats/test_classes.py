@@ -77,7 +77,7 @@ def test_tables_as_people_save_them(photos, text):
         (TABLE.replace("a.jpg", "z.jpg"), "line 2.*z.jpg"),
         (TABLE + "a.jpg,mildew", "line 2.*line 5"),
         ("file,genus,site\na.jpg,Rosa,x", "`class_column`"),
-        ("filename,class,xmin\na.jpg,rust,4", "lists boxes"),
+        ("filename,class,bbox\na.jpg,rust,4", "not four numbers"),
         ("file,rust,scab\na.jpg,1,1", "line 2.*at once"),
     ],
 )

@@ -4,7 +4,7 @@ from PIL import Image
 
 from helpers import noise, objects, save_turned, write
 from lightning_plants import UserError, read_dataset
-from lightning_plants.datamodules.shapes import semantic_map
+from lightning_plants.datamodules.shapes import instance_map, semantic_map
 
 TRUTH = np.zeros((60, 80), np.uint8)
 TRUTH[15:45, 10:30], TRUTH[6:18, 40:72] = 1, 2
@@ -105,3 +105,50 @@ def test_faults_are_named(tmp_path, mask, words):
     write(folder(tmp_path, TRUTH, mask) / "classes.txt", "\n".join(NAMES))
     with pytest.raises(UserError, match=f"masks/1.png.*{words}"):
         read_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("mask", ["semantics/{}.png", "images/{}_final_cut.png", "x/y/{}-s.png"])
+def test_masks_are_found_by_their_look_in_any_folder_and_with_any_ending(tmp_path, mask):
+    dataset = read_dataset(folder(tmp_path, TRUTH, TRUTH, mask=mask))
+    assert len(dataset.samples) == 2
+    assert_reads(dataset)
+
+
+def test_two_masks_for_each_photo_are_refused_until_one_is_chosen(tmp_path):
+    folder(folder(tmp_path, TRUTH, mask="images/{}_a.png"), TRUTH > 0, mask="images/{}_fg.png")
+    with pytest.raises(UserError, match="_a.*_fg.*masks"):
+        read_dataset(tmp_path)
+    assert_reads(read_dataset(tmp_path, masks="_a"))
+    assert_reads(read_dataset(tmp_path, masks="_fg"), (TRUTH > 0).astype(np.uint8))
+
+
+@pytest.mark.parametrize("ending", ["jpg", "png"])
+@pytest.mark.parametrize("in_colour", [False, True])
+def test_masks_that_went_through_jpeg(tmp_path, ending, in_colour):
+    truth = TRUTH if in_colour else (TRUTH > 0).astype(np.uint8)
+    write(tmp_path / "m.jpg", Image.fromarray(COLOURS[truth] if in_colour else truth * 255))
+    root = folder(tmp_path / "set", Image.open(tmp_path / "m.jpg"), mask=f"masks/{{}}.{ending}")
+    (sample,) = (dataset := read_dataset(root)).samples
+    assert len(dataset.class_names) == truth.max() + 1
+    assert (semantic_map(sample, sample.size) == truth).mean() > 0.98
+
+
+def test_indices_that_went_through_jpeg_are_refused(tmp_path):
+    with pytest.raises(UserError, match="too close to be told apart"):
+        read_dataset(folder(tmp_path, TRUTH, mask="masks/{}.jpg"))
+
+
+def test_numbered_objects_take_the_one_class_or_the_class_under_them(tmp_path):
+    boxes = [[10, 15, 30, 45], [40, 6, 72, 18]]
+    with pytest.raises(UserError, match="may number the objects.*classes.txt"):
+        read_dataset(folder(tmp_path, TRUTH), "segment")
+    write(tmp_path / "classes.txt", "leaf\n")
+    dataset = read_dataset(tmp_path, "segment")
+    assert objects(dataset, "images/0.jpg") == [("leaf", box) for box in boxes]
+    assert (instance_map(dataset.samples[0], (80, 60)) == TRUTH).all()
+    write(tmp_path / "classes.txt", "\n".join(NAMES))
+    expected = list(zip(NAMES[1:], boxes, strict=True))
+    assert objects(read_dataset(tmp_path, "segment"), "images/0.jpg") == expected  # as regions
+    folder(tmp_path, TRUTH.astype(np.uint16) * 300, mask="instances/{}.png")
+    assert objects(read_dataset(tmp_path, "segment"), "images/0.jpg") == expected
+    assert_reads(read_dataset(tmp_path, "semantic"))

@@ -58,14 +58,20 @@ def test_a_broken_line_is_named(root, line, cause):
 
 
 def test_a_refusal_lists_faults_of_every_kind_at_once(root):
-    write(root / "labels/train/a.txt", ROWS.encode("utf-16"))
+    write(root / "labels/train/a.txt", "0 left 0.5 0.1 0.1")
     write(root / "labels/train/b.txt", "0 0.5 0.5 0.1 0.1\n" * 200_000)
     write(root / "images/train/c.png", noise(50))
     write(root / "images/val/a.jpg", (root / "images/val/a.jpg").read_bytes()[:-400])
     write(root / "images/val/b.HEIC", b"\0\0\0\x18ftypheic")
     with pytest.raises(UserError) as refusal:
         read_dataset(root)
-    for words in ("UTF-8", "limit of 50,000", "c.jpg, images/train/c.png", "val/a.jpg", "b.HEIC"):
+    for words in (
+        "a.txt line 1",
+        "limit of 50,000",
+        "c.jpg, images/train/c.png",
+        "val/a.jpg",
+        "b.HEIC",
+    ):
         assert words in str(refusal.value)
 
 
