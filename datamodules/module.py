@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -30,7 +30,7 @@ from lightning_plants.datamodules.loading.tiling import note_small_objects, tile
 from lightning_plants.datamodules.matching import match_classes, match_range
 from lightning_plants.datamodules.options import DATA_OPTIONS, Options, checked_area_limits
 from lightning_plants.datamodules.pretraining import open_folder
-from lightning_plants.datamodules.reading import DatasetReader
+from lightning_plants.datamodules.reading import DatasetReader, no_earlier_sides
 from lightning_plants.datamodules.synthetic.sample import Subject, sample_folder
 
 MAX_IMAGE_SIZE = 4096
@@ -136,6 +136,9 @@ class PlantData(LightningDataModule):
         self.augment = Augment(augment or (), augment_chances, image_size)
         self.balance, self.sample = balance, sample or "plants"
         self._start = 0, False
+        # As a `DatasetReader` has them.
+        self.earlier_sides: Callable[[Sequence[Sample]], dict[Sample, str]] = no_earlier_sides
+        self.stored_split: dict[str, str] = {}
         self._fixed: Preprocessing | None = None  # that of a model that exists already
         self._class_names: list[str] | None = None  # likewise
         self.features: dict[str, Views] = {}  # by split, where a probe has no need of images
@@ -244,6 +247,7 @@ class PlantData(LightningDataModule):
     def dataset(self) -> Dataset:
         """The samples, checked and split."""
         _ = self.pixels
+        self.reader.earlier_sides, self.reader.stored_split = self.earlier_sides, self.stored_split
         dataset = self.reader.finish()
         note_small_objects(dataset, self.preprocessing.image_size, self.preprocessing.tile)
         return dataset

@@ -1,6 +1,7 @@
 """From a folder to a checked and split data set."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,16 +32,27 @@ from lightning_plants.datamodules.splits.splitting import complete_splits
 from lightning_plants.datamodules.splits.thumbnails import ThumbnailIndex
 
 
+def no_earlier_sides(samples: Sequence[Sample]) -> dict[Sample, str]:
+    """The sides that images had, where a run starts from no other."""
+    return {}
+
+
 class DatasetReader:
     """Reads a folder in two steps, so that training can decode each image once, for both its uses.
 
     Building it reads the labels and the images' headers. `finish` checks the pixels and splits.
+
+    Attributes:
+        earlier_sides: Tells the sides that images had in the run that this one starts from.
+        stored_split: Each image's side by its name, for a run that is resumed.
     """
 
     def __init__(self, root: Path | str, options: Options) -> None:
         folder, description = folder_of(Path(root).expanduser().absolute())
         self.source = source = Source(folder, options, description)
         self.thumbnails = ThumbnailIndex(source.root)
+        self.earlier_sides: Callable[[Sequence[Sample]], dict[Sample, str]] = no_earlier_sides
+        self.stored_split: dict[str, str] = {}
         # A split file may lie outside the folder, where no stamp would show its change.
         cache = DiskCache(("labels", source.root, options, description), source.files)
         if not (options.split_file or source.faults) and (known := cache.recall()):
@@ -73,9 +85,17 @@ class DatasetReader:
     def finish(self) -> Dataset:
         """Check, group and split the images."""
         copies = self.group()
-        keep_copies_out_of_training(self.source, copies)  # within the user's split
-        self.dataset.split_method = complete_splits(self.usable, self.source)
-        keep_copies_out_of_training(self.source, copies)  # within a scene that a made split divides
+        keep_copies_out_of_training(self.source, copies, self.stored_split)  # in a given split
+        has_val = any(sample.split == "val" for sample in self.usable)
+        drawn = [s for s in self.usable if s.split is None or (s.split == "train" and not has_val)]
+        earlier, stored = self.earlier_sides(drawn), self.stored_split
+        self.dataset.split_method = complete_splits(self.usable, self.source, earlier)
+        if earlier:
+            self.dataset.split_method += " Images kept the sides that they had in the first run."
+        for sample in drawn:
+            sample.split = stored.get(sample.name, sample.split)
+        # Within a scene that a made split divides.
+        keep_copies_out_of_training(self.source, copies, stored)
         mark_related(self.usable)
         _note_gaps(self.source, self.dataset)
         return self.dataset

@@ -3,7 +3,11 @@
 Copies may be resized, recompressed, mirrored, turned by right angles or a little brighter.
 """
 
+import hashlib
+
 import numpy as np
+
+from lightning_plants.core.lineage import LOOK_BYTES
 
 _NEIGHBOURS = 6
 # The correlation of two pictures' detail. On real sets a shift of 3% gives about 0.9, and
@@ -15,7 +19,7 @@ _BLOCK = 1024  # images or pairs at once
 
 
 def find_alike(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Two (P, 2) arrays of indices into (N, S, S) thumbnails: copies, and near duplicates."""
+    """Two (P, 2) arrays of indices into (N, S, S) thumbnails: copies, and those that look alike."""
     first_of: dict[bytes, int] = {}
     firsts = np.array([first_of.setdefault(t.tobytes(), i) for i, t in enumerate(thumbnails)])
     is_first = firsts == np.arange(len(firsts))
@@ -34,6 +38,22 @@ def find_alike(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         copies.append(pairs[is_copy])
         near.append(pairs[is_near & ~is_copy])
     return np.concatenate(copies), np.concatenate(near)
+
+
+def look_hashes(thumbnails: np.ndarray) -> list[bytes | None]:
+    """For each thumbnail, the signs of fixed random projections of its detail; None if it is plain.
+
+    Model files hold these, so they must never change.
+    """
+    bits = np.frombuffer(hashlib.shake_128(b"look").digest(LOOK_BYTES * 256), np.uint8)
+    directions = np.unpackbits(bits).reshape(256, -1).astype(np.float32) * 2 - 1
+    hashes: list[bytes | None] = []
+    for block in _blocks(thumbnails):
+        rows = np.packbits(_detail(block).reshape(len(block), 256) @ directions > 0, axis=1)
+        hashes += [
+            row.tobytes() if x.std() > 2 else None for row, x in zip(rows, block, strict=True)
+        ]
+    return hashes
 
 
 def _candidates(thumbnails: np.ndarray, chosen: np.ndarray) -> np.ndarray:

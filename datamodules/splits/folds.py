@@ -1,12 +1,16 @@
 """Cross-validation's splits: stratified, and with each group in one fold."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from lightning_plants.core.errors import comma_list, require
 from lightning_plants.core.samples import SPLITS, Sample
 from lightning_plants.datamodules.reading import DatasetReader
-from lightning_plants.datamodules.splits.splitting import divide
+from lightning_plants.datamodules.splits.splitting import by_group, strata
 
+_IMAGES = -1  # counted like one more class, so that the sizes come out right too
 _INNER_SHARES = {"train": 85, "val": 15}
 
 
@@ -51,3 +55,41 @@ def _refuse_too_few(samples: list[Sample], class_names: list[str], count: int) -
         f"once. These have fewer: {comma_list((f'{name} ({n})' for name, n in short.items()), 8)}. "
         f"{fewer} more of them.",
     )
+
+
+def divide(samples: Sequence[Sample], shares: Mapping[str, float], seed: int) -> None:
+    """Set each sample's split, so that every class comes close to `shares`.
+
+    Groups are dealt out largest first, each to the split that is furthest behind in the group's
+    classes, rare ones counting most. The first split is the one to train on.
+    """
+    names, groups = list(shares), by_group(samples)
+    groups = [groups[index] for index in np.random.default_rng(seed).permutation(len(groups))]
+    groups.sort(key=len, reverse=True)
+    classes = strata(samples)
+    counts = [
+        Counter(label for sample in group for label in {_IMAGES, *classes[sample]})
+        for group in groups
+    ]
+    totals: Counter[int] = Counter()
+    for count in counts:
+        totals.update(count)
+
+    dealt: dict[str, list[list[Sample]]] = {name: [] for name in names}
+    held: dict[str, Counter[int]] = {name: Counter() for name in names}
+    for group, count in zip(groups, counts, strict=True):
+        fullness = {
+            name: sum((held[name][c] + n / 2) * n / totals[c] ** 2 for c, n in count.items())
+            / share
+            for name, share in shares.items()
+        }
+        name = min(fullness, key=fullness.__getitem__)
+        dealt[name].append(group)
+        held[name].update(count)
+    for name in names[1:]:
+        if not dealt[name] and len(dealt[names[0]]) > 1:
+            dealt[name].append(dealt[names[0]].pop())
+    for name, members in dealt.items():
+        for group in members:
+            for sample in group:
+                sample.split = name

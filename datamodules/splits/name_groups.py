@@ -14,7 +14,9 @@ Groups = dict[str, list[int]]  # places in the list of samples, by the group's n
 _ROBOFLOW = re.compile(
     r"(.+?)(_(?:jpe?g|png|bmp|tiff?|webp|heic))?\.rf\.[0-9a-z]{16,}", re.IGNORECASE
 )
-_NUMBERED = re.compile(r"(.+)_(?:tile|patch|crop|[rcxy])?(\d+)")
+_NUMBERED = re.compile(r"(.+?)[_-](?:(?:tile|patch|crop|frame|row|col|[frcxy])_?)?(\d+)")
+_LAST_NUMBER = re.compile(r"(.*?)(\d{1,18})\D{0,2}")
+_DATE = re.compile(r"20\d\d-?[01]\d-?[0-3]\d$")
 _COUNTER_WORDS = re.compile(
     r"\d*(img|imgp|image|images|dsc[a-z]?|dji|pxl|mvimg|gopr|pic|picture|photo|frame|scan|sample|tile)"
     r"|cam(era)?\d*"
@@ -46,7 +48,8 @@ def _original(sample: Sample) -> str:
     return renamed[1] if renamed else stem(sample.name)
 
 
-def _home(sample: Sample) -> str:
+def home_of(sample: Sample) -> str:
+    """An image's folder, without the parts that name a split or a kind of file."""
     return place_without_split(parent(sample.name))
 
 
@@ -55,20 +58,56 @@ def roboflow_copies(samples: Sequence[Sample]) -> Groups:
     groups: Groups = defaultdict(list)
     for place, sample in enumerate(samples):
         if (original := _original(sample)) != stem(sample.name):
-            groups[_home(sample) + original].append(place)
+            groups[home_of(sample) + original].append(place)
     return groups
 
 
-def tiles(samples: Sequence[Sample], class_names: Sequence[str]) -> Groups:
-    """Group tiles by their photograph: `<photograph>_<n>` and `<photograph>_<row>_<column>`."""
+def in_number_order(name: str) -> list[object]:
+    """A key that sorts `frame9` before `frame10`."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d{1,18})", name))]
+
+
+def numbered_runs(samples: Sequence[Sample]) -> Groups:
+    """The images whose names differ in their last number alone, in its order."""
+    runs = defaultdict(list)
+    for place, sample in enumerate(samples):
+        if match := _LAST_NUMBER.fullmatch(_original(sample)):
+            runs[home_of(sample) + match[1].rstrip("_- ")].append((int(match[2]), place))
+    return {name: [place for _, place in sorted(run)] for name, run in runs.items() if len(run) > 1}
+
+
+def may_name_a_clip(name: str) -> bool:
+    """Whether the name of a numbered run says more than a camera's counter does."""
+    word = _letters(name.rpartition("/")[2])
+    return word == "frame" or bool(word and not _COUNTER_WORDS.fullmatch(word))
+
+
+def derived_names(samples: Sequence[Sample]) -> list[tuple[int, int]]:
+    """Pairs of an image and one that is named after it, as `a_flip`, `a (1)` or `aug_a`."""
+    place_of = {(home_of(sample), stem(sample.name)): i for i, sample in enumerate(samples)}
+    pairs = []
+    for (home, name), place in place_of.items():
+        breaks = list(re.finditer(r"[_ (.-]+", name))
+        parts = [name[: b.start()] for b in reversed(breaks)] + [name[b.end() :] for b in breaks]
+        pairs += [(place_of[home, part], place) for part in parts if (home, part) in place_of][:1]
+    return pairs
+
+
+def tiles(samples: Sequence[Sample], class_names: Sequence[str], least_signs: int = 2) -> Groups:
+    """Group what may be tiles by their photograph: `<photograph>_<n>` or `_<row>_<column>`.
+
+    The signs are a digit in the photograph's name, unpadded numbers, and square images.
+    """
     no_photos = {_letters(name) for name in class_names}
     totals = Counter(label for sample in samples for label in sample.classes)
-    stems = [(_home(s), _original(s), [place]) for place, s in enumerate(samples)]
+    stems = [(home_of(s), _original(s), [place]) for place, s in enumerate(samples)]
 
     def is_photograph(prefix: str, numbers: list[str], places: list[int]) -> bool:
         group, word = [samples[place] for place in places], _letters(prefix)
-        if word in no_photos or _COUNTER_WORDS.fullmatch(word) or split_named(prefix):
+        if word in no_photos or _COUNTER_WORDS.fullmatch(word) or split_named(prefix, False):
             return False
+        if _DATE.search(prefix) and all(len(number) in (6, 9) for number in numbers):
+            return False  # a phone's date and time
         first = group[0].classes
         one_class = len(totals) > 1 and len(first) == 1 and all(s.classes == first for s in group)
         if one_class and len(group) > 0.8 * totals[min(first)]:
@@ -79,7 +118,7 @@ def tiles(samples: Sequence[Sample], class_names: Sequence[str]) -> Groups:
         is_counter = any(len(n) > 5 or (len(n) > 1 and n[0] == "0") for n in numbers)
         counts_tiles = not is_counter and min(map(int, numbers)) < 1000
         signs = any(map(str.isdigit, prefix)), counts_tiles, width == height
-        return len(sizes) <= 4 and sum(signs) >= 2  # tiles at the edges may be smaller
+        return len(sizes) <= 4 and sum(signs) >= least_signs  # tiles at the edges may be smaller
 
     groups: Groups = {}
     for is_row in (False, True):

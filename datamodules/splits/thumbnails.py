@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -12,9 +13,16 @@ from lightning_plants.core.images import Size, UnreadableImage, within
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.system.threads import map_ahead
 from lightning_plants.datamodules.disk_cache import DiskCache
-from lightning_plants.datamodules.splits.duplicates import find_alike
+from lightning_plants.datamodules.splits import keypoints
+from lightning_plants.datamodules.splits.clusters import Clusters
+from lightning_plants.datamodules.splits.duplicates import find_alike, look_hashes
+from lightning_plants.datamodules.splits.matching_views import matching_pairs
 
 THUMBNAIL_SIDE = 32
+
+
+def _resized(image: Image.Image, size: Size) -> Image.Image:
+    return image.resize(size, Image.Resampling.BILINEAR, reducing_gap=3)
 
 
 def _state(sample: Sample) -> object:
@@ -22,19 +30,27 @@ def _state(sample: Sample) -> object:
     return sample.stamp, sample.value_range
 
 
+class _Facts(NamedTuple):
+    state: object
+    grey: bytes
+    colour: list[float]
+    digest: str
+    keypoints: bytes
+
+
 class ThumbnailIndex:
-    """A grey thumbnail, the mean colour and the digest of each image that decodes whole."""
+    """A grey thumbnail, the mean colour, the digest and keypoints of each sound image."""
 
     def __init__(self, root: Path) -> None:
         self._root, self._cache = root, DiskCache(("images", root))
         self._changed = False
 
     @cached_property
-    def _known(self) -> dict[str, tuple[object, bytes, list[float], str]]:
-        return self._cache.recall() or {}
+    def _known(self) -> dict[str, _Facts]:
+        return {name: _Facts(*facts) for name, facts in (self._cache.recall() or {}).items()}
 
     def _is_known(self, sample: Sample) -> bool:
-        return sample.name in self._known and self._known[sample.name][0] == _state(sample)
+        return sample.name in self._known and self._known[sample.name].state == _state(sample)
 
     def unchecked(self, samples: Sequence[Sample]) -> list[Sample]:
         return [sample for sample in samples if not self._is_known(sample)]
@@ -43,10 +59,17 @@ class ThumbnailIndex:
         """Decode an image, which is the only proof that it is whole, and take note of it."""
         image = sample.load(needed)
         if not self._is_known(sample):
-            small = image.resize((THUMBNAIL_SIDE,) * 2, Image.Resampling.BILINEAR, reducing_gap=4)
-            colour = np.asarray(small).mean((0, 1)).round(1).tolist()
-            grey, digest = small.convert("L").tobytes(), content_digest(sample.source())
-            self._known[sample.name] = _state(sample), grey, colour, digest
+            size = keypoints.size_for(sample.size)
+            is_sharp = image.width >= min(sample.size[0], 1.5 * size[0])
+            small = _resized(image if is_sharp else sample.load(within(256)), size)
+            tiny = _resized(small, (THUMBNAIL_SIDE,) * 2)
+            self._known[sample.name] = _Facts(
+                _state(sample),
+                tiny.convert("L").tobytes(),
+                np.asarray(tiny).mean((0, 1)).round(1).tolist(),
+                content_digest(sample.source()),
+                keypoints.find_keypoints(small.convert("L")).tobytes(),
+            )
             self._changed = True
         return image
 
@@ -62,22 +85,55 @@ class ThumbnailIndex:
 
         faults = list(filter(None, map_ahead(fault, self.unchecked(samples), "Checking images")))
         for sample in filter(self._is_known, samples):
-            sample.digest = self._known[sample.name][3]
+            sample.digest = self._known[sample.name].digest
+        self._set_looks(list(filter(self._is_known, samples)))
         if self._changed:
-            self._cache.keep(self._known)
+            self._cache.keep({name: tuple(facts) for name, facts in self._known.items()})
             self._changed = False
         return faults
 
-    def alike(self, samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray]:
-        """The pairs of copies and of near duplicates among images that have been checked."""
-        cache = DiskCache(
-            ("alike", self._root), [(sample.name, sample.stamp) for sample in samples]
-        )
+    def _thumbnails(self, samples: Sequence[Sample]) -> np.ndarray:
+        joined = b"".join(self._known[sample.name].grey for sample in samples)
+        return np.frombuffer(joined, np.uint8).reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+
+    def alike(
+        self, samples: Sequence[Sample], candidates: Sequence[tuple[int, int]]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The pairs of copies, and of views of one scene, among images that have been checked."""
+
+        def grey(index: int) -> Image.Image:
+            width, height = keypoints.size_for(samples[index].size)
+            image = samples[index].load(within(2 * max(width, height)))
+            return _resized(image, (2 * width, 2 * height)).convert("L")
+
+        cache = DiskCache(("alike", self._root), [(s.name, _state(s)) for s in samples])
         if (pairs := cache.recall()) is None:
-            joined = b"".join(self._known[sample.name][1] for sample in samples)
-            pairs = find_alike(np.frombuffer(joined, np.uint8).reshape(-1, *(THUMBNAIL_SIDE,) * 2))
-            cache.keep(pairs)
+            copies, near = find_alike(self._thumbnails(samples))
+            joined = b"".join(self._known[sample.name].keypoints for sample in samples)
+            points = np.frombuffer(joined, keypoints.KEYPOINT).reshape(len(samples), -1)
+            tried = np.concatenate([near, np.array(candidates, int).reshape(-1, 2)])
+            views = matching_pairs(points, tried, grey)
+            same = Clusters(copies.tolist())
+            cache.keep(pairs := (copies, views[[not same.are_joined(*v) for v in views.tolist()]]))
         return pairs
 
+    def looks(self, samples: Sequence[Sample]) -> np.ndarray:
+        """(N, 7) standardised measures of light, colour and sharpness, which tiles share."""
+        grey = self._thumbnails(samples).astype(np.float32)
+        colours = np.log(np.array([self._known[sample.name].colour for sample in samples]) + 1)
+        low, high = np.percentile(grey, (5, 95), axis=(1, 2))
+        detail = abs(np.diff(grey)).mean((1, 2))
+        rows = np.column_stack(
+            [colours[:, 1], np.diff(colours), grey.std((1, 2)), low, high, detail]
+        )
+        return (rows - rows.mean(0)) / (rows.std(0) + 1e-6)
+
+    def _set_looks(self, samples: Sequence[Sample]) -> None:
+        """Give checked images the hash by which a model knows their copies."""
+        missing = [sample for sample in samples if sample.look is None]
+        hashes = look_hashes(self._thumbnails(missing)) if missing else []
+        for sample, look in zip(missing, hashes, strict=True):
+            sample.look = look
+
     def mean_rgb(self, sample: Sample) -> list[float] | None:
-        return self._known[sample.name][2] if self._is_known(sample) else None
+        return self._known[sample.name].colour if self._is_known(sample) else None

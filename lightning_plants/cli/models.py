@@ -15,6 +15,7 @@ def validate_command(parser: Parser, args: list[str], function: str = "validate"
     about = "for precision, recall, F1 and counts (default: the one that fit chose)"
     option("--threshold", "T", about, float)
     about = "write a report, figures and tables to this new or empty folder"
+    parser.switch("--include_trained", "also score the images that trained the model")
     option("--out --report", "DIR", about, dest="out")
     parser.json()
     parser.device()

@@ -2,8 +2,10 @@
 
 import io
 import logging
+import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
 
@@ -99,6 +101,23 @@ def read_header(source: Path | bytes) -> Header:
     """The upright size, the orientation and the depth of an image file."""
     with _opened(source) as file:
         return _decoder(file)[1]
+
+
+def exif_time(exif: Image.Exif) -> str:
+    """When a photo was taken, in ISO 8601 by the camera's clock. Raises if no tag tells."""
+    tags, specific = ExifTags.Base, exif.get_ifd(ExifTags.IFD.Exif)
+    text = specific.get(tags.DateTimeOriginal) or exif.get(tags.DateTimeOriginal)
+    text = text or specific.get(tags.DateTimeDigitized) or exif[tags.DateTime]
+    numbers: Any = map(int, re.findall(r"\d+", text)[:6])
+    zone = re.match(r"[+-]\d\d:\d\d", str(specific.get(tags.OffsetTimeOriginal)))
+    return datetime(*numbers).isoformat() + (zone[0] if zone else "")
+
+
+def capture_time(source: Path | bytes) -> str | None:
+    """A file's `exif_time`, if it has one."""
+    with suppress(UnreadableImage), open_image(source) as image:
+        return exif_time(Image.Image.getexif(image))
+    return None
 
 
 def within(side: int) -> Needed:

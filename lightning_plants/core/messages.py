@@ -15,7 +15,7 @@ Style = Literal["flags", "dicts", "arguments"]
 
 _COMMAND_OPTIONS = (
     "batch_size|blurry|class|classes|detector|device|edge|every|folds|format|frames|gate|grid|hours"
-    "|images|int8|interval|least_greenery|max_loss|out|port|resume|retries|rounds|save_every"
+    "|images|include_trained|int8|interval|least_greenery|max_loss|out|port|resume|retries|rounds|save_every"
     "|seed_everything|seeds|segmenter|threads|threshold|tile|value_range|wait"
 )
 _FLAG = re.compile(

@@ -4,7 +4,6 @@ import csv
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,7 +11,7 @@ import yaml
 
 from lightning_plants.core.errors import UserError, newer_file
 from lightning_plants.core.identity import ImageId, found_among
-from lightning_plants.core.samples import SPLITS, Dataset, not_excluded
+from lightning_plants.core.samples import SPLITS, Dataset, Sample, not_excluded
 from lightning_plants.core.system.files import MODEL_FILE
 from lightning_plants.core.system.output_folder import LOCK, OutputFolder, PathLike, as_path
 
@@ -125,24 +124,36 @@ class RunFolder(OutputFolder):
 
     def trained_on(self, images: Sequence[ImageId]) -> list[bool]:
         """Whether each of these images trained the run, wherever it now lies."""
-        if not self.has(CONFIG, SPLIT):
-            return [False] * len(images)
-        names, recorded = self.split["train"], {image.name: image for image in self.images()}
-        root = Path(self.settings("data").get("root") or self.path)
-        for name in names:
-            with suppress(OSError):  # an earlier release's run knows its images from their files
-                if name not in recorded:
-                    file = (root.parent if root.is_file() else root) / name
-                    recorded[name] = ImageId(name, file.stat().st_size)
-        return found_among(images, (recorded[name] for name in names if name in recorded))
+        return [side == "train" for side in self.sides(images)]
 
-    def mark_trained_images(self, dataset: Dataset) -> None:
-        """Count held-out images that trained this run as related to training ones."""
-        held_out = [sample for sample in dataset.samples if sample.split in ("val", "test")]
-        note = f"Held-out images trained {self}, so scores are also given without them"
-        for sample in compress(held_out, self.trained_on(list(map(ImageId.of, held_out)))):
-            sample.related_to_train = True
-            dataset.notes.setdefault(note, []).append(sample.name)
+    def sides(self, images: Sequence[ImageId]) -> list[str | None]:
+        """The split that each of these images had in the run, wherever it now lies."""
+        sides: list[str | None] = [None] * len(images)
+        for side in reversed(SPLITS) if self.has(CONFIG, SPLIT) else ():
+            is_there = found_among(images, self._images_in(side))
+            sides = [side if is_in else old for is_in, old in zip(is_there, sides, strict=True)]
+        return sides
+
+    def _images_in(self, side: str) -> list[ImageId]:
+        """A split's images. An earlier release's run knows most of them from their files alone."""
+        recorded = {image.name: image for image in self.images()}
+        root, images = Path(self.settings("data").get("root") or self.path), []
+        for name in self.split.get(side, ()):
+            with suppress(OSError):
+                file = (root.parent if root.is_file() else root) / name
+                images.append(recorded.get(name) or ImageId(name, file.stat().st_size))
+        return images
+
+    def has_images(self, samples: Sequence[Sample]) -> bool:
+        """Whether most of the run's images are among these checked ones, under the same names."""
+        recorded = {image.name: image for image in self.images()}
+        namesakes = [ImageId.of(sample) for sample in samples if sample.name in recorded]
+        return 2 * sum(found_among(namesakes, recorded.values())) > len(recorded)
+
+    @property
+    def side_by_name(self) -> dict[str, str]:
+        """The split of each of the run's images."""
+        return {name: side for side, names in self.split.items() for name in names}
 
     def written(self) -> list[str]:
         """The files that a user will want, the main ones first."""

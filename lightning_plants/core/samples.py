@@ -63,6 +63,7 @@ class Sample:
     photo: "Sample | None" = None  # that the tile is of
     value: float | None = None  # the number that was measured for the whole image
     digest: str | None = None  # of the file's content, once the image has been checked
+    look: bytes | None = None  # a hash that its resized copies nearly share, likewise
     is_deep: bool = False  # it has more than 8 bits
     value_range: ValueRange | None = None  # that of its data set's deep images
     may_have_gaps: bool = False  # its file can mark pixels as transparent, or as having no data

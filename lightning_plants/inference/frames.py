@@ -2,11 +2,9 @@
 
 import contextlib
 import math
-import re
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +12,14 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from lightning_plants.core.errors import UserError
-from lightning_plants.core.images import ImageSource, Size, UnreadableImage, load_image, open_image
+from lightning_plants.core.images import (
+    ImageSource,
+    Size,
+    UnreadableImage,
+    exif_time,
+    load_image,
+    open_image,
+)
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.value_range import ValueRange
 
@@ -96,18 +101,9 @@ class Frame:
             with contextlib.suppress(*_BAD_TAG), open_image(self.image) as image:
                 exif = Image.Image.getexif(image)  # PNG's own would decode the file
                 with contextlib.suppress(*_BAD_TAG):
-                    capture = Capture(_time(exif.get_ifd(ExifTags.IFD.Exif), exif))
+                    capture = Capture(exif_time(exif))
                 capture = Capture(capture.time, *_position(exif.get_ifd(ExifTags.IFD.GPSInfo)))
         return capture
-
-
-def _time(specific: dict[int, Any], general: Any) -> str:
-    tags = ExifTags.Base
-    text = specific.get(tags.DateTimeOriginal) or general.get(tags.DateTimeOriginal)
-    text = text or specific.get(tags.DateTimeDigitized) or general[tags.DateTime]
-    numbers: Any = map(int, re.findall(r"\d+", text)[:6])
-    zone = re.match(r"[+-]\d\d:\d\d", str(specific.get(tags.OffsetTimeOriginal)))
-    return datetime(*numbers).isoformat() + (zone[0] if zone else "")
 
 
 def _position(gps: dict[int, Any]) -> tuple[float, float, float | None]:

@@ -24,6 +24,7 @@ from lightning_plants.core.errors import (
     raised_in_user_code,
     unknown_name,
 )
+from lightning_plants.core.lineage import Lineage
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.registry import REGISTRIES, TASKS, is_import_path
 from lightning_plants.core.run_folder import RunFolder
@@ -50,6 +51,8 @@ def describe(model: Model) -> dict[str, str]:
     }
     if model.calibration:
         description["calibration"] = model.calibration
+    if model.lineage:
+        description["lineage"] = model.lineage.as_json()
     return {_KEY: json.dumps(description)}
 
 
@@ -111,6 +114,7 @@ class ModelFile:
     preprocessing: Preprocessing
     threshold: float
     calibration: dict[str, float]
+    lineage: Lineage
 
     @classmethod
     def read(cls, source: PathLike) -> "ModelFile":
@@ -155,6 +159,7 @@ class ModelFile:
                 Preprocessing(**settings),
                 saved["threshold"],
                 saved.get("calibration", {}),
+                Lineage.from_json(saved.get("lineage", {})),
             )
 
     @property
@@ -194,7 +199,7 @@ class ModelFile:
             model = self.model_class(
                 architecture, self.class_names, self.preprocessing, threshold=self.threshold
             )
-        model.calibration = self.calibration
+        model.calibration, model.lineage = self.calibration, self.lineage
         return model
 
     def trusted_name(self, kind: str) -> Any:

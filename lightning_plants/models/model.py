@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from lightning_plants.core.errors import UserError, require
 from lightning_plants.core.labels import BOXES
+from lightning_plants.core.lineage import Lineage
 from lightning_plants.core.losses import LossTerms, divided
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.protocols import (
@@ -245,6 +246,7 @@ class Model(nn.Module):
         self.preprocessing = preprocessing
         self.threshold = threshold
         self.calibration: dict[str, float] = {}  # what else validation fitted, as the task names it
+        self.lineage = Lineage()
 
     def loss_terms(self, images: Tensor, targets: Targets) -> LossTerms:
         """The losses as the head gives them."""

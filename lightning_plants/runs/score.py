@@ -4,14 +4,14 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from lightning_plants.core.errors import check_range, require
+from lightning_plants.core.errors import check_range, comma_list, plural, require
 from lightning_plants.core.outcome import Outcome
 from lightning_plants.core.registry import REGISTRIES
 from lightning_plants.core.run_folder import RunFolder
 from lightning_plants.core.system.output_folder import OutputFolder, PathLike, check_free
 from lightning_plants.datamodules.options import checked_area_limits, checked_options
 from lightning_plants.runs import summary
-from lightning_plants.runs.scored_images import images_to_score
+from lightning_plants.runs.scored_images import images_to_score, without_trained
 
 
 def validate(
@@ -23,6 +23,7 @@ def validate(
     batch_size: int | None = None,
     area_limits: Sequence[float] | None = None,
     device: str | None = None,
+    include_trained: bool = False,
     split: str = "val",
     **options: Any,
 ) -> Outcome:
@@ -36,6 +37,7 @@ def validate(
         batch_size: By default the run's, as losses are means within a batch.
         area_limits: The two box areas that part small, medium and large objects in the report.
         device: By default a GPU if there is one.
+        include_trained: Whether to score images that trained the model, or one it started from.
         split: With "test", this is `test`.
         options: `backbone`, `neck` and `head` as for `load`, and those of `read_dataset`.
     """
@@ -56,12 +58,19 @@ def validate(
     trained, on = open_model(model, parts), chosen_device(device)
     trained.threshold = trained.threshold if threshold is None else threshold
     dataset, settings = images_to_score(run, split, trained, root, options), run.settings("data")
+    dataset, seen = (dataset, []) if include_trained else without_trained(dataset, trained, run)
     loader = sample_loader(
         trained, dataset.samples, on, batch_size or settings.get("batch_size", 8)
     )
     evaluations = {split: score_model(trained, loader)}
     metrics = evaluations[split].metrics()
     lines = [f"{len(dataset.samples)} images in {dataset.root}", *summary.score_lines(evaluations)]
+    if seen:
+        metrics["trained_images"] = len(seen)
+        lines.append(
+            f"Left out: {plural(len(seen), 'image')} that trained this model, or one that it "
+            f"started from ({comma_list(seen, 3)})"
+        )
     width = max(map(len, trained.class_names), default=0)
     for name in trained.class_names:
         if scores := summary.describe_scores(metrics, trained.task, "{}/" + name):

@@ -1,11 +1,12 @@
 """Which images a saved model is scored on, with their labels in the model's own numbering."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
-from lightning_plants.core.errors import comma_list, require
-from lightning_plants.core.identity import ImageId, found_among
+from lightning_plants.core.errors import UserError, comma_list, require
 from lightning_plants.core.labels import IMAGE_VALUE
 from lightning_plants.core.messages import warn
 from lightning_plants.core.run_folder import CONFIG, RunFolder
@@ -16,6 +17,11 @@ from lightning_plants.datamodules.options import DATA_OPTIONS, Options
 from lightning_plants.datamodules.pretraining import open_folder
 from lightning_plants.datamodules.synthetic.sample import sample_folder
 from lightning_plants.runs import summary
+
+_NEW_PHOTOS = (
+    "Photos that were added since the run are not scored. To score them, give a folder of them "
+    "alone as --data.root"
+)
 
 
 def images_to_score(
@@ -47,7 +53,7 @@ def images_to_score(
     reader = open_folder(folder, Options(task.name, **as_in_run if is_runs else options))
     if not is_runs and settings:
         reader.check()
-        if is_runs := _are_of(run, reader.usable):  # moved, and to be grouped as the run was
+        if is_runs := run.has_images(reader.usable):  # moved, and to be grouped as the run was
             reader = open_folder(folder, Options(task.name, **as_in_run))
     match_range(reader.dataset, model.preprocessing.value_range)
     if is_runs:
@@ -57,8 +63,10 @@ def images_to_score(
             sample.split = split
     reader.group()
     mark_related(reader.usable)
-    if is_runs and (weights := run.settings("model").get("weights")):
-        RunFolder.of_model(weights).mark_trained_images(reader.dataset)
+    if is_runs:
+        _mark_pretrained(run, reader.dataset)
+        if new := [sample.name for sample in reader.usable if sample.split is None]:
+            reader.dataset.notes[_NEW_PHOTOS] = new
     samples = reader.dataset.subset(split)
     require(
         task.labels.has_truth(samples),
@@ -71,11 +79,32 @@ def images_to_score(
     return replace(reader.dataset, samples=samples, class_names=list(model.class_names))
 
 
-def _are_of(run: RunFolder, samples: Sequence[Sample]) -> bool:
-    """Whether most of the run's images are among these, under the same names."""
-    recorded = {image.name: image for image in run.images()}
-    namesakes = [ImageId.of(sample) for sample in samples if sample.name in recorded]
-    return 2 * sum(found_among(namesakes, recorded.values())) > len(recorded)
+def without_trained(dataset: Dataset, model: Any, run: RunFolder) -> tuple[Dataset, list[str]]:
+    """A data set less the images that trained the model or its ancestors, and their names."""
+    from lightning_plants.models.ancestry import Ancestry
+
+    is_trained = Ancestry(model, run).trained_on(dataset.samples)
+    kept = [
+        sample for sample, trained in zip(dataset.samples, is_trained, strict=True) if not trained
+    ]
+    require(
+        model.task.labels.has_truth(kept),
+        f"All the labelled images to score in {dataset.root} trained this model, or one that it "
+        "started from. Give others, or --include_trained for their scores all the same.",
+    )
+    return replace(dataset, samples=kept), [s.name for s in compress(dataset.samples, is_trained)]
+
+
+def _mark_pretrained(run: RunFolder, dataset: Dataset) -> None:
+    """Mark the held-out images that the run's starting weights saw, if only without labels."""
+    from lightning_plants.models.ancestry import Ancestry
+    from lightning_plants.models.file import ModelFile
+
+    with suppress(UserError):  # those weights have gone; the model itself knows the labelled ones
+        if weights := run.settings("model").get("weights"):
+            Ancestry(ModelFile.read(weights), RunFolder.of_model(weights)).mark_trained_images(
+                dataset
+            )
 
 
 def _restore_split(run: RunFolder, samples: Sequence[Sample], split: str, folder: object) -> None:
@@ -87,7 +116,7 @@ def _restore_split(run: RunFolder, samples: Sequence[Sample], split: str, folder
         f"{folder} lacks {split} images of this run: {comma_list(sorted(missing))}. Put them "
         "back, or give another --data.root.",
     )
-    split_of = {name: side for side, names in saved.items() for name in names}
+    split_of = run.side_by_name
     for sample in samples:  # a split that the run did not have may have been added since
         added = sample.split if sample.split and not saved.get(sample.split) else None
         sample.split = split_of.get(sample.name, added)

@@ -7,8 +7,10 @@ from lightning_plants.core.errors import require
 from lightning_plants.core.messages import by_caller
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.registry import BACKBONES, Registry
+from lightning_plants.core.run_folder import RunFolder
 from lightning_plants.core.system.output_folder import PathLike
 from lightning_plants.core.task import Task
+from lightning_plants.models.ancestry import Ancestry
 from lightning_plants.models.file import ModelFile, import_parts
 from lightning_plants.models.model import Architecture, Model, task_of
 from lightning_plants.models.transfer import carry_weights, with_backbone_of, with_head_of
@@ -39,6 +41,7 @@ class Blueprint:
             bool(parts.backbone or weights), "Name a --model.backbone, or give --model.weights."
         )
         self.saved = None if weights is None else ModelFile.read(weights)
+        self.ancestry = self.saved and Ancestry(self.saved, RunFolder.of_model(self.saved.path))
         if self.saved:
             import_parts({"head": parts.head})
             parts = with_backbone_of(self.saved, parts)
@@ -81,4 +84,5 @@ class Blueprint:
             return None
         model = self.build(saved.class_names, saved.preprocessing)
         model.threshold, model.calibration = saved.threshold, saved.calibration
+        model.lineage = saved.lineage
         return model if model.architecture == saved.architecture else None

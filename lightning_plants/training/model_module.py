@@ -100,9 +100,16 @@ class ModelModule(LightningModule):
             self._adopt(self._model_for(data))
         data.prepare_for(self.task, self.model.preprocessing, self.model.class_names)
         if data is not self._checked:
+            lineage, ancestry = self.average.lineage, self.blueprint.ancestry
+            if ancestry:
+                data.earlier_sides = ancestry.earlier_sides
             check_trainable(self.model, data, trainer, self.hparams["checkpoint_activations"])
-            if saved := self.blueprint.saved:
-                RunFolder.of_model(saved.path).mark_trained_images(data.dataset)
+            if ancestry:
+                ancestry.mark_trained_images(data.dataset)
+                lineage = lineage or ancestry.passed_on(data.reader.usable)
+            self.model.lineage = self.average.lineage = lineage.extended(
+                data.dataset.subset("train")
+            )
             self._checked = data
 
     def setup(self, stage: str) -> None:
@@ -152,6 +159,7 @@ class ModelModule(LightningModule):
             self._adopt(saved.build(vars(self.blueprint.architecture)))
             self.setup(self.trainer.state.fn or "")
         self.average.threshold, self.average.calibration = saved.threshold, saved.calibration
+        self.average.lineage = self.model.lineage = saved.lineage
         self._is_new = False
 
     def _normalise_as_imagenet(self) -> None:

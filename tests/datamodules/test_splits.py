@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import groupby, product
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,9 @@ from PIL import Image, ImageEnhance
 from helpers import noise, said, splits, write
 from lightning_plants import UserError, read_dataset
 from lightning_plants.core.samples import Sample
+from lightning_plants.datamodules.splits.folds import divide
 from lightning_plants.datamodules.splits.name_groups import tiles
-from lightning_plants.datamodules.splits.splitting import divide
+from lightning_plants.datamodules.splits.splitting import make_split
 
 
 def sample(name, size=(64, 64), label=None, group=None):
@@ -23,7 +25,7 @@ def folder(root, names):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_made_split_is_stratified_and_keeps_groups_whole(seed):
+def test_folds_are_stratified_and_keep_groups_whole(seed):
     rng, shares = np.random.default_rng(seed), {"train": 70, "val": 15, "test": 15}
     labels = rng.choice(3, 400, p=[0.8, 0.15, 0.05]).tolist()
     samples = [
@@ -123,10 +125,119 @@ def test_a_slightly_moved_shot_is_grouped_and_a_fixed_camera_loses_no_frame(tmp_
     assert len(read_dataset(tmp_path / "b").subset("train")) == 25
 
 
-def test_a_slow_time_lapse_still_splits_and_loses_only_the_frames_beside_held_out_ones(tmp_path):
+def test_one_long_time_lapse_is_split_in_blocks_of_time(tmp_path):
     for day in range(120):
         first, second = noise(day // 40), noise(day // 40 + 1)
         write(tmp_path / f"{day:03}.png", Image.blend(first, second, day % 40 / 40))
-    dataset = read_dataset(tmp_path, split_shares=[58, 1, 1])
-    counts = Counter(splits(dataset).values())
-    assert counts["val"] == counts["test"] == 2 and 0 < counts["excluded"] < 60
+    dataset = read_dataset(tmp_path)
+    sides = [side for side in splits(dataset).values() if side != "excluded"]
+    assert set(sides) == {"train", "val", "test"} and len(sides) > 80
+    assert len(list(groupby(sides))) <= 9 and "blocks of time" in said(dataset)
+
+
+def made(samples, seed=0, earlier=None):
+    make_split(samples, {"train": 70, "val": 15, "test": 15}, seed, earlier)
+    return {s.name: s.split for s in samples}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_made_split_has_every_class_on_every_side_and_keeps_groups_whole(seed):
+    rng, samples = np.random.default_rng(seed), []
+    for label, groups in enumerate([3, 4, 9, 40, 200]):
+        for group in (f"{label}-{n}" for n in range(groups)):
+            samples += [
+                sample(f"{group}_{i}", label=label, group=group) for i in range(rng.integers(1, 6))
+            ]
+    made(samples, seed)
+    assert len({(s.group, s.split) for s in samples}) == 256
+    assert len({(s.label, s.split) for s in samples}) == 15
+    common = Counter(s.split for s in samples if s.label == 4)
+    assert common["val"] / common.total() == pytest.approx(0.15, abs=0.03)
+    assert common["test"] / common.total() == pytest.approx(0.15, abs=0.03)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_images_with_several_classes_put_rare_ones_on_every_side_too(seed):
+    rng, samples = np.random.default_rng(seed), [sample(f"{n}.jpg") for n in range(150)]
+    for each in samples:
+        each.labels = np.flatnonzero(rng.random(12) < np.geomspace(0.9, 0.04, 12))
+    made(samples, seed)
+    for label in range(12):
+        sides = [s.split for s in samples if label in s.classes]
+        assert len(set(sides)) == min(3, len(sides)) and (not sides or "train" in sides)
+
+
+def test_old_photos_stay_on_their_side_when_photos_and_classes_are_added():
+    moved = []
+    for seed in range(20):
+        old, new = (
+            made([sample(f"c{k}n{n}", label=k) for k in range(classes) for n in range(count)], seed)
+            for classes, count in ((2, 60), (4, 120))
+        )
+        moved.append(np.mean([new[name] != side for name, side in old.items()]))
+    assert np.mean(moved) < 0.04 and max(moved) <= 0.1
+
+
+def test_an_earlier_runs_sides_are_kept():
+    samples = [sample(f"{n}", label=n % 2) for n in range(100)]
+    first = made(samples[:60], seed=1)
+    assert first.items() <= made(samples, 2, {s: first[s.name] for s in samples[:60]}).items()
+
+
+def scene(seed, size=(320, 240)):
+    """A picture with detail at several scales."""
+    rng = np.random.default_rng(seed)
+    layers = (rng.integers(0, 256, (n, n * 4 // 3, 3), np.uint8) for n in (5, 16, 45))
+    mixed = np.mean([Image.fromarray(x).resize(size) for x in layers], 0)
+    return Image.fromarray((2 * mixed - 128).clip(0, 255).astype(np.uint8))
+
+
+def groups(root, **options):
+    members = {}
+    for each in read_dataset(root, **options).samples:
+        members.setdefault(each.group or each.name, set()).add(Path(each.name).stem)
+    return sorted(map(sorted, members.values()))
+
+
+def test_turned_mirrored_and_cropped_copies_are_found_whatever_their_names(tmp_path):
+    names, expected = iter(np.random.default_rng(0).permutation(40)), []
+    for photo in map(scene, range(8)):
+        mirrored = photo.transpose(Image.Transpose.FLIP_LEFT_RIGHT).rotate(-70)
+        copies = photo, photo.rotate(30), mirrored, photo.crop((40, 30, 280, 210))
+        expected.append(sorted(write(tmp_path / f"{next(names)}x.jpg", x).stem for x in copies))
+    assert groups(tmp_path) == sorted(expected)
+
+
+def test_a_colour_card_in_every_photo_makes_no_group(tmp_path):
+    card = Image.fromarray(np.random.default_rng(0).integers(0, 2, (5, 6), np.uint8) * 255)
+    for seed in range(12):
+        (photo := scene(seed)).paste(card.resize((96, 80), Image.Resampling.NEAREST), (30, 30))
+        write(tmp_path / f"IMG_{seed:04}.jpg", photo)
+    assert len(groups(tmp_path)) == 12
+
+
+@pytest.mark.parametrize("step", [0, 6])
+def test_clips_of_any_length_stay_whole(tmp_path, step):
+    for clip, frame in product(range(4), range(25)):
+        view = scene(clip, (480, 240)).crop((step * frame, 0, step * frame + 320, 240))
+        write(tmp_path / f"row{clip}_{frame:04}.jpg", view)
+    assert list(map(len, groups(tmp_path))) == [25] * 4
+
+
+@pytest.mark.parametrize(
+    "name", ["{kind}_{batch}_{n}", "{kind}s{batch}_{n}", "IMG_2019041{b}_10150{n}"]
+)
+def test_names_like_tiles_make_no_group_of_unrelated_photos(tmp_path, name):
+    batches = enumerate(["train", "val", "test"])
+    for seed, (kind, (b, batch), n) in enumerate(product(["fern", "moss"], batches, range(8))):
+        stem = name.format(kind=kind, b=b, batch=batch, n=n)
+        write(tmp_path / kind / f"{stem}.jpg", noise(seed, (64, 64)))
+    assert not any(sample.group for sample in read_dataset(tmp_path).samples)
+
+
+def test_tiles_that_look_alike_are_grouped_by_their_names(tmp_path):
+    for photo, n in product(range(5), range(8)):
+        light = np.random.default_rng(photo).uniform(0.4, 1, 3)
+        tile = (np.asarray(noise(8 * photo + n, (64, 64))) * light).astype(np.uint8)
+        write(tmp_path / f"DSC_104{photo}_{n}.jpg", Image.fromarray(tile))
+    assert list(map(len, groups(tmp_path))) == [8] * 5

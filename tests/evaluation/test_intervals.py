@@ -50,7 +50,7 @@ def model(rng, group, ease, objects, skill=0.0):
 def truth():
     rng = np.random.default_rng(0)
     everything = model(rng, *world(rng, 40_000))
-    scores = everything.replicates(np.zeros(len(everything.keys), int), 1)
+    scores = everything.replicates(np.zeros(len(everything.images), int), 1)
     return {name: scores[name][0] for name in ("acc1", "map", "map50", "count_mae")}
 
 

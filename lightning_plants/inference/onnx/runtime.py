@@ -58,6 +58,7 @@ class ExportedModel(nn.Module):
         saved = ModelFile.described(path, self._session.get_modelmeta().custom_metadata_map)
         self.task, self.class_names, self.threshold = saved.task, saved.class_names, saved.threshold
         self.architecture, self.calibration = saved.architecture, saved.calibration
+        self.lineage = saved.lineage
         self.preprocessing = _UpToTheCanvas(**vars(saved.preprocessing))
 
     def predict(self, pixels: Tensor, threshold: float = 0.001) -> list[Any]:

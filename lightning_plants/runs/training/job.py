@@ -106,6 +106,9 @@ class Job:
         """Read the data and build the model. Returns the run that this one resumes, if any."""
         if self.data.root is None:
             self._say(summary.SAMPLE_NOTICE)
+        request, config = self.settings.request, self.settings.dump()
+        begun = resuming.find_run(self.out, request.name, config, False) if self.resume else None
+        self.data.stored_split = resuming.stored_split(begun or request.repeated_run)
         self.module.prepare(self.trial, self.data)
         self.settings.record_choices()
         self.config, name = self.settings.dump(), self.settings.request.name

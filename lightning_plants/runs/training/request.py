@@ -2,17 +2,22 @@
 
 import json
 import os
+import re
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from lightning_plants.configs import shipped
 from lightning_plants.core.errors import comma_list, require, unknown_name
+from lightning_plants.core.run_folder import CONFIG, RunFolder
 from lightning_plants.core.system.output_folder import PathLike
 from lightning_plants.runs.training.recipes import Recipe, read_recipe
 
 if TYPE_CHECKING:
     from lightning_plants.runs.training.settings import Settings
+
+_OF_THE_SPLIT = re.compile(r"--data($|=|\.(init_args\.)?(root|split|group|sample))")
 
 Configs = PathLike | Sequence[PathLike]
 Section = Mapping[str, Any] | None
@@ -85,6 +90,14 @@ class Request:
         """What its runs are called."""
         return self.recipes[0].name
 
+    @property
+    def repeated_run(self) -> RunFolder | None:
+        """The run whose own config this is, unless the data or its split is chosen anew."""
+        path = self.recipes[0].path
+        is_repeated = path.name == CONFIG and len(self.recipes) == 1
+        is_redrawn = any(map(_OF_THE_SPLIT.match, self.options))
+        return RunFolder(path.parent) if is_repeated and not is_redrawn else None
+
     def require_plain(self) -> None:
         """Refuse Python objects, for runs that are processes of their own."""
         names = [
@@ -104,6 +117,7 @@ class Request:
 
     def settings(self, full_size: bool = False) -> "Settings":
         """Resolve it. With `full_size`, the configs' sample blocks are passed over."""
+        warnings.filterwarnings("ignore", "IProgress not found")  # no bar of ours needs widgets
         from lightning_plants.runs.training.settings import Settings
         from lightning_plants.runs.training.trainer_setup import quiet_lightning
 

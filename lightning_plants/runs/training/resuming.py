@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -59,6 +60,13 @@ def find_run(
     return next((run for run in runs if not changed_settings(run, config, True, is_resolved)), None)
 
 
+def stored_split(run: RunFolder | None) -> dict[str, str]:
+    """Each image's side in a run that is resumed or repeated, however a split is drawn today."""
+    with suppress(UserError, TypeError):  # `check_same_job` names any damage
+        return run.side_by_name if run else {}
+    return {}
+
+
 def check_same_job(run: RunFolder, config: str, dataset: Dataset) -> None:
     """Refuse other settings, images, labels or splits, by name."""
     way_out = "Put that back to resume, or start a new run with another --out."
@@ -69,7 +77,7 @@ def check_same_job(run: RunFolder, config: str, dataset: Dataset) -> None:
     try:
         # A run of release 0.1 has its split alone to go by.
         change = changes_since(run.read_json(CHECKSUMS), dataset) if run.has(CHECKSUMS) else ""
-        before = {name: split for split, names in run.split.items() for name in names}
+        before = run.side_by_name
     except (KeyError, AttributeError, TypeError) as error:
         raise UserError(
             f"The run folder {run} is damaged ({error}). Give another --out."
