@@ -25,7 +25,7 @@ class Objects(NamedTuple):
     slots: Tensor  # (B, M): where they were in the targets
 
     @classmethod
-    def of(cls, targets: Targets) -> "Objects":
+    def of(cls, targets: Targets) -> Objects:
         max_objects = max(1, int(targets.valid.sum(1).max()))
         slots = targets.valid.byte().argsort(dim=1, descending=True, stable=True)[:, :max_objects]
         valid = targets.valid.gather(1, slots)

@@ -17,7 +17,7 @@ class Progress(NamedTuple):
     empty: set[str]
 
     @classmethod
-    def parse(cls, content: bytes, file: str = PROGRESS_FILE) -> "Progress":
+    def parse(cls, content: bytes, file: str = PROGRESS_FILE) -> Progress:
         try:
             saved = json.loads(content)
             if saved["format_version"] > _FORMAT_VERSION:

@@ -37,7 +37,7 @@ class Thing:
         self.box = [min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)]  # dragged in any direction
 
     @classmethod
-    def outlined(cls, name: str, outlines: list[np.ndarray]) -> "Thing":
+    def outlined(cls, name: str, outlines: list[np.ndarray]) -> Thing:
         """An object from its outlines, with the box that encloses them."""
         return cls(name, enclosing_box(np.concatenate(outlines)), outlines)
 
@@ -62,7 +62,7 @@ def recorded_size(width: Any, height: Any) -> Size | None:
     """The image size that a label file states; None where a tool left it out, or wrote zeros."""
     try:
         size = [round(number(str(side or "").strip() or 0)) for side in (width, height)]
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ValueError(f"an image's size is given as {width} by {height}") from None
     return (size[0], size[1]) if min(size) > 0 else None
 

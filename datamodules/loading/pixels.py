@@ -79,7 +79,7 @@ class Pixels:
             return "device"
         return "none" if self._cached is None else "disk"
 
-    def to(self, device: torch.device) -> "Pixels":
+    def to(self, device: torch.device) -> Pixels:
         """Serve batches for `device`, and move there if that was asked for or fits."""
         if self._resident is not None and device == self.device:
             return self

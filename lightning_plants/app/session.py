@@ -30,9 +30,7 @@ class Session:
     Photos go by their numbers, so that no request names a path. Uploads count down from -1.
     """
 
-    def __init__(
-        self, workspace: Workspace | None, load: Callable[[], "Recogniser"] | None
-    ) -> None:
+    def __init__(self, workspace: Workspace | None, load: Callable[[], Recogniser] | None) -> None:
         self.workspace, self._load = workspace, load
         self.loading: Future[Recogniser] | None = Future() if load else None
         self._uploads: dict[int, bytes] = {}
@@ -58,7 +56,7 @@ class Session:
             threading.Thread(target=job or None, daemon=True).start()
 
     @property
-    def recogniser(self) -> "Recogniser":
+    def recogniser(self) -> Recogniser:
         if self.loading is None:
             raise UserError("The app was started without a model.")
         return self.loading.result()

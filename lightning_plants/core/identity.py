@@ -23,12 +23,12 @@ class ImageId(NamedTuple):
     digest: str | None = None
 
     @classmethod
-    def of(cls, sample: Sample) -> "ImageId":
+    def of(cls, sample: Sample) -> ImageId:
         """That of a sample whose image has been checked."""
         return cls(sample.name, sample.stamp[0], sample.digest)
 
     @classmethod
-    def of_file(cls, path: Path) -> "ImageId":
+    def of_file(cls, path: Path) -> ImageId:
         return cls(path.name, path.stat().st_size, content_digest(path))
 
 

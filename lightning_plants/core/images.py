@@ -58,7 +58,7 @@ def _opened(source: Path | str | bytes) -> Iterator[IO[bytes]]:
         raise UnreadableImage(
             f"{name}: more than the limit of {MAX_PIXELS // 10**6} megapixels. Cut it into tiles."
         ) from error
-    except (UserError, MemoryError):
+    except UserError, MemoryError:
         raise
     except Exception as error:  # each decoder has errors of its own
         known = not isinstance(error, Image.UnidentifiedImageError)

@@ -29,7 +29,7 @@ class Lineage:
     def __bool__(self) -> bool:
         return bool(self.digests)
 
-    def extended(self, samples: Sequence[Sample]) -> "Lineage":
+    def extended(self, samples: Sequence[Sample]) -> Lineage:
         """This lineage with more images, which must have been checked."""
         digests = {*_rows(self.digests, _DIGEST_BYTES), *map(_digest, samples)}
         looks = {
@@ -55,7 +55,7 @@ class Lineage:
         return {name: base64.b64encode(value).decode() for name, value in vars(self).items()}
 
     @classmethod
-    def from_json(cls, content: dict[str, str]) -> "Lineage":
+    def from_json(cls, content: dict[str, str]) -> Lineage:
         return cls(**{name: base64.b64decode(text) for name, text in content.items()})
 
 

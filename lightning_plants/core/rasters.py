@@ -39,7 +39,7 @@ class Raster(NamedTuple):
     alpha: np.ndarray | None  # (H, W) uint8; None if it is all opaque
 
     @classmethod
-    def of(cls, samples: np.ndarray, alpha: np.ndarray | None, nodata: Any = None) -> "Raster":
+    def of(cls, samples: np.ndarray, alpha: np.ndarray | None, nodata: Any = None) -> Raster:
         """From (H, W, C) samples, an alpha band of any depth, and the value that means no data."""
         samples = samples[..., : 3 if samples.shape[2] > 2 else 1]
         gaps = np.zeros(samples.shape[:2], bool)

@@ -7,12 +7,11 @@ from functools import partial
 from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from lightning_plants.core.errors import USER_MODULES, UserError, raised_in_user_code, unknown_name
 
 Factory = Callable[..., Any]
-F = TypeVar("F", bound=Factory)
 
 
 def is_import_path(name: str) -> bool:
@@ -34,7 +33,7 @@ class Registry:
         self._builtins = builtins
         self._factories: dict[str, Factory] = {}
 
-    def register(self, name: str) -> Callable[[F], F]:
+    def register[F: Factory](self, name: str) -> Callable[[F], F]:
         """Decorate a class or function. A name that ends in `/` serves every name below it."""
 
         def add(factory: F) -> F:

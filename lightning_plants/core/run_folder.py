@@ -104,7 +104,7 @@ class RunFolder(OutputFolder):
         try:
             rows = csv.DictReader((self.path / HISTORY).read_text("utf-8-sig").splitlines())
             return [{key: float(cell) for key, cell in row.items() if cell} for row in rows]
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             return []
 
     def record_images(self, dataset: Dataset) -> None:

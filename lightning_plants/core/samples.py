@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -15,8 +15,6 @@ from lightning_plants.core.images import Needed, Size, UnreadableImage, load_ima
 from lightning_plants.core.messages import spelled
 from lightning_plants.core.tiles import Tile
 from lightning_plants.core.value_range import Span, ValueRange
-
-T = TypeVar("T")
 
 SPLITS = ("train", "val", "test")
 EXCLUDED = "excluded"
@@ -60,7 +58,7 @@ class Sample:
     group: str | None = None  # related images share one, and stay on one side of a made split
     related_to_train: bool = False  # held out, but of a group that is trained on
     tile: Tile | None = None  # if it is one; its shapes and region stay in the photo's pixels
-    photo: "Sample | None" = None  # that the tile is of
+    photo: Sample | None = None  # that the tile is of
     value: float | None = None  # the number that was measured for the whole image
     digest: str | None = None  # of the file's content, once the image has been checked
     look: bytes | None = None  # a hash that its resized copies nearly share, likewise
@@ -98,7 +96,7 @@ def embedded_image(path: Path) -> bytes:
         raise UnreadableImage(f"{path}: its imageData cannot be read ({error}).") from error
 
 
-def evenly(items: Sequence[T], most: int) -> list[T]:
+def evenly[T](items: Sequence[T], most: int) -> list[T]:
     """At most so many of the items, at even steps."""
     count = min(most, len(items))
     return [items[i * len(items) // count] for i in range(count)]

@@ -40,7 +40,7 @@ class Features(NamedTuple):
     images: Tensor | None = None  # added after the backbone, for heads that want fine detail
 
     @classmethod
-    def from_maps(cls, maps: "list[Tensor] | tuple[Tensor, ...]", images: Tensor) -> "Features":
+    def from_maps(cls, maps: list[Tensor] | tuple[Tensor, ...], images: Tensor) -> Features:
         """Features of a backbone that has no class token."""
         return cls(tuple(maps), maps[-1].mean((2, 3)), (images.shape[2], images.shape[3]))
 
@@ -84,17 +84,17 @@ class Detections:
         return len(self.scores)
 
     @classmethod
-    def concatenated(cls, parts: "Sequence[Detections]") -> "Detections":
+    def concatenated(cls, parts: Sequence[Detections]) -> Detections:
         fields = zip(*(vars(part).values() for part in parts), strict=True)
         return cls(*(torch.cat(field) for field in fields if field[0] is not None))
 
-    def __getitem__(self, keep: Tensor | slice) -> "Detections":
+    def __getitem__(self, keep: Tensor | slice) -> Detections:
         return self._mapped(lambda field: field[keep])
 
-    def to(self, device: torch.device | str) -> "Detections":
+    def to(self, device: torch.device | str) -> Detections:
         return self._mapped(lambda field: field.to(device))
 
-    def _mapped(self, change: Callable[[Tensor], Tensor]) -> "Detections":
+    def _mapped(self, change: Callable[[Tensor], Tensor]) -> Detections:
         masks = None if self.masks is None else change(self.masks)
         return Detections(change(self.boxes), change(self.scores), change(self.labels), masks)
 

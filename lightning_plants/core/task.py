@@ -1,7 +1,5 @@
 """The contract of a task. Looking one up imports neither torch nor Lightning."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple

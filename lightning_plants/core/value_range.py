@@ -29,7 +29,7 @@ class Span(NamedTuple):
     images: int = 1
 
     @classmethod
-    def of(cls, samples: np.ndarray, valid: np.ndarray | None) -> "Span":
+    def of(cls, samples: np.ndarray, valid: np.ndarray | None) -> Span:
         """That of one image's (H, W, C) samples, where they are `valid`."""
         step = math.ceil(math.sqrt(samples[..., 0].size / _LOOKED_AT))
         values = samples[::step, ::step]
@@ -45,7 +45,7 @@ class Span(NamedTuple):
         return cls(low, high, is_float)
 
     @classmethod
-    def joined(cls, spans: Iterable["Span | None"]) -> "Span | None":
+    def joined(cls, spans: Iterable[Span | None]) -> Span | None:
         """That of all the images; None if there are none."""
         if not (known := [span for span in spans if span]):
             return None

@@ -31,7 +31,7 @@ class Counts(NamedTuple):
         detections: Sequence[Detections],
         classes: int,
         threshold: float,
-    ) -> "Counts":
+    ) -> Counts:
         pred_labels = (pred.labels.numpy()[pred.scores.numpy() >= threshold] for pred in detections)
         return cls(
             np.stack([np.bincount(sample.labels, minlength=classes) for sample in samples]),

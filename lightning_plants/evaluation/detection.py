@@ -21,7 +21,7 @@ class Curves(NamedTuple):
     scores: np.ndarray  # (recall, class): at which each recall is first reached, at IoU 0.5
 
     @classmethod
-    def of(cls, evaluator: Any, band: int = 0) -> "Curves":
+    def of(cls, evaluator: Any, band: int = 0) -> Curves:
         curves = evaluator.eval
         precision, scores = (np.asarray(curves[k])[..., band, 0] for k in ("precision", "scores"))
         present = np.flatnonzero(precision[0, 0] >= 0)

@@ -28,7 +28,7 @@ class LossMeter:
             return {}
         return {"loss": sum(parts.values()), **(parts if len(parts) > 1 else {})}
 
-    def of_all_ranks(self) -> "LossMeter":
+    def of_all_ranks(self) -> LossMeter:
         """Join the ranks' meters. Every rank must call it."""
         joined = LossMeter()
         for state in gathered(self.state()):

@@ -31,7 +31,7 @@ class Matches(NamedTuple):
         detections: Sequence[Detections],
         class_names: Sequence[str],
         by_mask: bool = False,
-    ) -> "Matches":
+    ) -> Matches:
         starts = np.cumsum([0, *map(len, detections)])
         hits, ignored, gt_indices = np.zeros((3, starts[-1]), np.int64)
         for first in range(0, len(samples), _IMAGES_AT_ONCE):

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 from torchmetrics import Metric
@@ -16,17 +16,15 @@ from lightning_plants.core.system.distributed import gathered
 from lightning_plants.core.tiles import Tile
 from lightning_plants.evaluation.scores import Scores
 
-R = TypeVar("R")
-
 
 @dataclass(eq=False)
-class _Record(Generic[R]):
+class _Record[R]:
     index: int
     sample: Sample
     result: R
 
 
-class PerImageMetric(Metric, Generic[R]):
+class PerImageMetric[R](Metric):
     """Keeps a result for each image, which intervals and reports need, and syncs them across ranks.
 
     Args:

@@ -16,7 +16,7 @@ class Scores:
     overall: dict[str, float]
     per_class: dict[str, dict[str, float]] = field(default_factory=dict)
 
-    def __or__(self, other: "Scores") -> "Scores":
+    def __or__(self, other: Scores) -> Scores:
         per_class = {
             name: scores | other.per_class.get(name, {}) for name, scores in self.per_class.items()
         }

@@ -43,7 +43,7 @@ class PerImageStats:
     pairs: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))  # true, predicted numbers
 
     @classmethod
-    def of(cls, samples: Sequence[Sample], names: Sequence[str], **fields: Any) -> "PerImageStats":
+    def of(cls, samples: Sequence[Sample], names: Sequence[str], **fields: Any) -> PerImageStats:
         def checksum(sample: Sample) -> int:
             labels = sample.labels.tolist() if sample.label is None else [sample.label]
             truth = (
@@ -70,7 +70,7 @@ class PerImageStats:
             np.savez_compressed(file, **arrays)
 
     @classmethod
-    def load(cls, path: Path) -> "PerImageStats | None":
+    def load(cls, path: Path) -> PerImageStats | None:
         """Read a file; None if it is missing, damaged or newer, as scoring can be redone."""
         try:
             with np.load(path, allow_pickle=False) as file:

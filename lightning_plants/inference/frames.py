@@ -59,7 +59,7 @@ class Frame:
     value_range: ValueRange | None = None  # that of its job's deep images
 
     @classmethod
-    def of(cls, sample: Sample) -> "Frame":
+    def of(cls, sample: Sample) -> Frame:
         """A data set's photo."""
         return cls(
             str(sample.path), sample.source(), home=sample.root, value_range=sample.value_range
@@ -84,12 +84,12 @@ class Frame:
             self.reload() if image is None and self.reload else image, needed, self.value_range
         )  # type: ignore[arg-type]
 
-    def without_pixels(self) -> "Frame":
+    def without_pixels(self) -> Frame:
         """A copy that keeps no picture in memory alive, so that results can pile up."""
         in_memory = isinstance(self.image, np.ndarray | Image.Image)
         return replace(self, image=_WeakPixels(self.image)) if in_memory else self
 
-    def with_pixels(self) -> "Frame":
+    def with_pixels(self) -> Frame:
         """Undo `without_pixels`, unless they can be decoded again."""
         pixels = self.image.get() if isinstance(self.image, _WeakPixels) else None
         return self if pixels is None or self.reload else replace(self, image=pixels)

@@ -28,7 +28,7 @@ class Results(list[Any]):
         item = super().__getitem__(index)
         return Results(item, self.task, self.class_names) if isinstance(index, slice) else item
 
-    def to_pandas(self, by_image: bool = False) -> "pd.DataFrame":
+    def to_pandas(self, by_image: bool = False) -> pd.DataFrame:
         """A row for each object; or for each photo, if asked or if the task finds no objects.
 
         The columns are those of the CSV files that `save` writes.

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -39,7 +39,6 @@ class Camera:
 
 
 Item = Frame | Video | Camera
-T = TypeVar("T", bound=Item)
 
 
 def expand(sources: Any) -> Iterator[Item]:
@@ -81,7 +80,7 @@ def listed(sources: Any) -> list[Item]:
     return list({item.name: item for item in with_relative_names(items)}.values())
 
 
-def with_relative_names(items: Sequence[T]) -> list[T]:
+def with_relative_names[T: Item](items: Sequence[T]) -> list[T]:
     """The items, with each file named by its path below the folder that holds all the sources."""
     if not (homes := {item.home for item in items if item.home}):
         return list(items)

@@ -41,9 +41,7 @@ def libraries() -> tuple[Any, Any]:
     return mmcv, cv2
 
 
-def frames(
-    source: Video | Camera, every: int = 1, most: int | None = None
-) -> Generator[Frame, None, None]:
+def frames(source: Video | Camera, every: int = 1, most: int | None = None) -> Generator[Frame]:
     """Each `every`-th frame, upright. A source that breaks off ends with an unreadable one."""
     require(every > 0, f"`every` is {every}. Give 1 or more.")
     require(most is None or most > 0, f"`frames` is {most}. Give 1 or more.")

@@ -79,7 +79,7 @@ class ResultWriter(ExitStack):
 
     def write(
         self, results: Iterable[Any], remark: Callable[[Any], str] = lambda result: ""
-    ) -> Generator[Any, None, None]:
+    ) -> Generator[Any]:
         """Yield each result once it is written. `remark` gives a drawn video frame's last line."""
         runs = itertools.groupby(results, lambda result: result.frame is not None and result.source)
         for video_name, run in runs:

@@ -117,7 +117,7 @@ class ModelFile:
     lineage: Lineage
 
     @classmethod
-    def read(cls, source: PathLike) -> "ModelFile":
+    def read(cls, source: PathLike) -> ModelFile:
         """Read the description, and not yet the weights, of a run, a model file or a checkpoint."""
         path = model_path(source)
         if path.suffix.lower() == ".onnx":
@@ -128,7 +128,7 @@ class ModelFile:
             return cls.described(path, file.metadata() or {})
 
     @classmethod
-    def of_checkpoint(cls, path: Path, checkpoint: Mapping[str, Any]) -> "ModelFile":
+    def of_checkpoint(cls, path: Path, checkpoint: Mapping[str, Any]) -> ModelFile:
         """Read a checkpoint's description. One of version 1 or 2 takes that of its run's model."""
         if _KEY in checkpoint:
             return cls.described(path, checkpoint)
@@ -140,7 +140,7 @@ class ModelFile:
         return replace(cls.read(run), path=path)
 
     @classmethod
-    def described(cls, path: Path, metadata: Mapping[str, str]) -> "ModelFile":
+    def described(cls, path: Path, metadata: Mapping[str, str]) -> ModelFile:
         with refusing_damage(path):
             saved = json.loads(metadata[_KEY])
             if saved["format_version"] > FORMAT_VERSION:

@@ -109,7 +109,7 @@ def _shared_task(tasks: Sequence[Task]) -> Task:
     return task
 
 
-def _arm(title: str, runs: Sequence[RunFolder], device: "torch.device") -> "Arm":
+def _arm(title: str, runs: Sequence[RunFolder], device: torch.device) -> Arm:
     from lightning_plants.evaluation.comparison import Arm
 
     metrics = [run.metrics for run in runs]
@@ -121,7 +121,7 @@ def _arm(title: str, runs: Sequence[RunFolder], device: "torch.device") -> "Arm"
     return Arm(title, metrics, whole, [run.history_rows() for run in runs])
 
 
-def _stats(run: RunFolder, split: str, device: "torch.device") -> Any:
+def _stats(run: RunFolder, split: str, device: torch.device) -> Any:
     """A run's per-image statistics. One that has none on file is scored again, if it can be."""
     from lightning_plants.evaluation.scoring import sample_loader, score_model
     from lightning_plants.evaluation.stats import PerImageStats
@@ -138,7 +138,7 @@ def _stats(run: RunFolder, split: str, device: "torch.device") -> Any:
         return None
 
 
-def _try_out(arms: list["Arm"], runs: Sequence[RunFolder], device: "torch.device") -> "SideBySide":
+def _try_out(arms: list[Arm], runs: Sequence[RunFolder], device: torch.device) -> SideBySide:
     """Time each model on the same photos, and draw what it makes of them. One is held at a time."""
     from lightning_plants.datamodules.synthetic.scenes import draw_scene
     from lightning_plants.models.file import load_model

@@ -90,7 +90,7 @@ def _is_config(source: PathLike) -> bool:
     return path.suffix in (".yaml", ".yml") or (str(path) in shipped() and not path.exists())
 
 
-def _untrained(request: Request, classes: int | None) -> tuple["Model", list[Sample]]:
+def _untrained(request: Request, classes: int | None) -> tuple[Model, list[Sample]]:
     """A config's model and photos. Speed does not depend on the weights, so none are fetched."""
     from lightning_plants.datamodules.synthetic.sample import sample_num_classes
 
@@ -106,7 +106,7 @@ def _untrained(request: Request, classes: int | None) -> tuple["Model", list[Sam
     return model, samples
 
 
-def _lines(model: "Model", result: Mapping[str, Any], edge_device: str) -> list[str]:
+def _lines(model: Model, result: Mapping[str, Any], edge_device: str) -> list[str]:
     parts, enhancer = model.architecture, model.preprocessing.enhancer
     estimate = result["edge_fps_estimate"]
     figures = {

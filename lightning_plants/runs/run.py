@@ -30,14 +30,14 @@ class Run(RunFolder):
         self.user_parts = parts
 
     @cached_property
-    def model(self) -> "Predictor":
+    def model(self) -> Predictor:
         """The saved model, as `lp.load` opens it."""
         from lightning_plants.inference.predictor import load
 
         return load(self)
 
     @property
-    def history(self) -> "pd.DataFrame":
+    def history(self) -> pd.DataFrame:
         """A row of losses, scores and speed for each epoch: `metrics.csv`."""
         import pandas as pd
 
@@ -45,7 +45,7 @@ class Run(RunFolder):
         return pd.DataFrame(rows).astype({"epoch": int} if rows else {})
 
     @property
-    def scores(self) -> "pd.DataFrame":
+    def scores(self) -> pd.DataFrame:
         """The saved model's main scores with their 95% intervals, by split and score."""
         import pandas as pd
 

@@ -30,7 +30,7 @@ def refuse_launchers(command: str) -> None:
     )
 
 
-def read_data(settings: "Settings") -> "DatasetReader":
+def read_data(settings: Settings) -> DatasetReader:
     """Check and decode the images, once for every run."""
     data = settings.datamodule
     if data.root is None:
@@ -45,7 +45,7 @@ def claim(
     out: PathLike | None,
     name: str,
     result: str,
-    settings: "Settings",
+    settings: Settings,
     command: str,
     plan: dict[str, Any],
 ) -> OutputFolder:
@@ -57,7 +57,7 @@ def claim(
     def change(folder: RunFolder) -> str:
         try:
             images = changes_since(before := folder.read_json(PLAN), dataset)
-        except (UserError, KeyError, TypeError):
+        except UserError, KeyError, TypeError:
             return "another command"
         if changed := changed_settings(folder, config, with_root=True):
             return f"other settings: {comma_list(changed, 5)}"

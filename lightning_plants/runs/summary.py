@@ -31,7 +31,7 @@ def describe_data(dataset: Dataset) -> str:
     return f"Data: {dataset.root} ({dataset.format}); {', '.join(counts)} images{classes}"
 
 
-def describe_model(model: "Model", weights: str) -> str:
+def describe_model(model: Model, weights: str) -> str:
     parts, count = model.architecture, sum(p.numel() for p in model.parameters())
     neck = f"{parts.neck} neck, " if parts.neck else ""
     return (
@@ -40,7 +40,7 @@ def describe_model(model: "Model", weights: str) -> str:
     )
 
 
-def describe_training(data: "PlantData", trainer: "Trainer") -> str:
+def describe_training(data: PlantData, trainer: Trainer) -> str:
     device, ranks = trainer.strategy.root_device, trainer.world_size
     examples = len(data.examples("train"))
     batch_size = min(data.batch_size, math.ceil(examples * data.windows_each / ranks))
@@ -63,7 +63,7 @@ def describe_scores(metrics: Mapping[str, float], task: Task, key: str = "{}") -
     )
 
 
-def score_lines(evaluations: Mapping[str, "Evaluation"]) -> Iterator[str]:
+def score_lines(evaluations: Mapping[str, Evaluation]) -> Iterator[str]:
     """Each split's scores and intervals, with those of the untouched groups where it has them."""
     from lightning_plants.evaluation.intervals import why_none
 

@@ -1,11 +1,9 @@
 """Sums and lists over the processes of a job. With one process, each returns what it was given."""
 
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, distributed as dist
-
-T = TypeVar("T")
 
 
 class Rank(NamedTuple):
@@ -32,7 +30,7 @@ def summed(values: Tensor) -> Tensor:
     return values
 
 
-def gathered(value: T) -> list[T]:
+def gathered[T](value: T) -> list[T]:
     """Each rank's value, in their order. Every rank must call it."""
     if current_rank().of == 1:
         return [value]

@@ -6,10 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar, cast
-
-T = TypeVar("T")
-R = TypeVar("R")
+from typing import cast
 
 
 def cores() -> int:
@@ -17,7 +14,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def map_ahead(
+def map_ahead[T, R](
     function: Callable[[T], R],
     items: Iterable[T],
     label: str | None = None,
@@ -28,14 +25,14 @@ def map_ahead(
     return with_progress(results, label, len(items) if isinstance(items, Sized) else None)
 
 
-def with_progress(items: Iterable[T], label: str | None, total: int | None) -> Iterator[T]:
+def with_progress[T](items: Iterable[T], label: str | None, total: int | None) -> Iterator[T]:
     """The items, under a progress bar if there is a label and a terminal."""
     if not label or not sys.stderr.isatty():
         return iter(items)
     return _under_bar(items, label, total)
 
 
-def _under_bar(items: Iterable[T], label: str, total: int | None) -> Iterator[T]:
+def _under_bar[T](items: Iterable[T], label: str, total: int | None) -> Iterator[T]:
     from rich import progress
     from rich.console import Console
 
@@ -55,7 +52,7 @@ def _under_bar(items: Iterable[T], label: str, total: int | None) -> Iterator[T]
             bar.update(row, completed=done, rate=f"{rate:.1f} a second")
 
 
-def _results(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+def _results[T, R](function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
     waiting: deque[Future[R]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:
@@ -66,7 +63,7 @@ def _results(function: Callable[[T], R], items: Iterable[T], threads: int) -> It
             yield waiting.popleft().result()
 
 
-def ahead(items: Iterable[T], depth: int) -> Iterator[T]:
+def ahead[T](items: Iterable[T], depth: int) -> Iterator[T]:
     """The items, made by one other thread that stays at most `depth` ahead. None is held back."""
     source, end = iter(items), object()
     pool = ThreadPoolExecutor(1)

@@ -89,7 +89,7 @@ def engine(asked: Any, accelerator: str) -> dict[str, Any]:
     return {"devices": devices, "num_nodes": nodes, "strategy": strategy, "plugins": plugins}
 
 
-def end_with_first_rank(trainer: "Trainer") -> None:
+def end_with_first_rank(trainer: Trainer) -> None:
     """End this rank if the first one dies. Lightning sees only to the other way round."""
     if trainer.local_rank > 0 and not launched_job():
         parent = psutil.Process(os.getppid())

@@ -64,7 +64,7 @@ class Request:
         dataset: str | None = None,
         args: Sequence[str] = (),
         **sections: Section,
-    ) -> "Request":
+    ) -> Request:
         """Gather the arguments that `fit` documents."""
         request = cls(list(map(read_recipe, config_list(config))))
         for name, value in {"data": dataset, "data.root": root, "seed_everything": seed}.items():
@@ -115,7 +115,7 @@ class Request:
         self.require_plain()
         return [*(f"--config={recipe.path}" for recipe in self.recipes), *self.options]
 
-    def settings(self, full_size: bool = False) -> "Settings":
+    def settings(self, full_size: bool = False) -> Settings:
         """Resolve it. With `full_size`, the configs' sample blocks are passed over."""
         warnings.filterwarnings("ignore", "IProgress not found")  # no bar of ours needs widgets
         from lightning_plants.runs.training.settings import Settings

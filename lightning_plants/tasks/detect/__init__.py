@@ -1,7 +1,5 @@
 """Finding objects: with boxes, and with a mask for each."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 

@@ -137,7 +137,7 @@ class Prediction(Result):
             return f"{1 - same.mean():.0%} of the objects differ"
         return None
 
-    def _twins_in(self, other: "Prediction", threshold: float) -> np.ndarray:
+    def _twins_in(self, other: Prediction, threshold: float) -> np.ndarray:
         """(2, N) for the best objects: whether each has a twin, and whether a rival tied in NMS."""
         count = min(_COMPARED, int((self.scores > threshold + PROB_TOLERANCE).sum()))
         iou = paired_iou(*map(torch.from_numpy, (self.boxes[:count, None], other.boxes))).numpy()

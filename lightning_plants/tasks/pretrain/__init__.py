@@ -1,7 +1,5 @@
 """Pretraining without labels, as a masked autoencoder."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 from lightning_plants.core.errors import UserError

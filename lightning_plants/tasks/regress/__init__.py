@@ -1,7 +1,5 @@
 """Predicting a number for each photo, such as its severity, biomass or chlorophyll."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """Naming the class of every pixel."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 

@@ -20,16 +20,16 @@ class WeightEMA(Callback):
     def __init__(self) -> None:
         self._is_published = True
 
-    def on_train_start(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_train_start(self, trainer: Trainer, module: PlantModule) -> None:
         kind = ShardedAverage if is_sharded(trainer) else WeightAverage
         self._averager = kind(module.model, module.average, module.hparams["averaging"])
         self._step, self._watch = trainer.global_step, FrozenWatch(module.model)
 
-    def on_train_batch_start(self, trainer: Trainer, module: "PlantModule", *_: Any) -> None:
+    def on_train_batch_start(self, trainer: Trainer, module: PlantModule, *_: Any) -> None:
         if self._watch.has_changed() and not is_sharded(trainer):
             self._averager.follow_learning_weights()
 
-    def on_train_batch_end(self, trainer: Trainer, module: "PlantModule", *_: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, module: PlantModule, *_: Any) -> None:
         if trainer.global_step > self._step:
             self._step, self._is_published = trainer.global_step, False
             self._averager.update(self._step)
@@ -45,13 +45,13 @@ class WeightEMA(Callback):
     on_train_end = publish
 
     @torch.inference_mode(False)
-    def on_validation_start(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_validation_start(self, trainer: Trainer, module: PlantModule) -> None:
         self.publish()
         if is_sharded(trainer):
             module.average.to(module.device)
 
     @torch.inference_mode(False)
-    def on_validation_end(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_validation_end(self, trainer: Trainer, module: PlantModule) -> None:
         if is_sharded(trainer):
             module.average.cpu()
 

@@ -26,20 +26,20 @@ class DivergenceGuard(Callback):
     """
 
     def on_train_batch_end(
-        self, trainer: Trainer, module: "PlantModule", outputs: Any, batch: Any, batch_idx: int
+        self, trainer: Trainer, module: PlantModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         if batch_idx % _CHECK_STEPS == 0:
             _stop_unless(math.isfinite(module.train_losses.means().get("loss", 0)), trainer)
 
-    def on_validation_start(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_validation_start(self, trainer: Trainer, module: PlantModule) -> None:
         check_finite(trainer, module)
 
-    def on_train_epoch_end(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_train_epoch_end(self, trainer: Trainer, module: PlantModule) -> None:
         if not module.val_metrics:
             check_finite(trainer, module)
 
 
-def check_finite(trainer: Trainer, module: "PlantModule") -> None:
+def check_finite(trainer: Trainer, module: PlantModule) -> None:
     """Stop unless the averaged weights and the epoch's loss are finite. Every rank must call it."""
     weights = [x for x in module.average.state_dict().values() if x.is_floating_point()]
     largest = torch.nn.utils.get_total_norm(weights, math.inf).item()

@@ -19,7 +19,7 @@ class StepSeeding(Callback):
     """
 
     def on_train_batch_start(
-        self, trainer: Trainer, module: "PlantModule", batch: Any, batch_idx: int
+        self, trainer: Trainer, module: PlantModule, batch: Any, batch_idx: int
     ) -> None:
         if module.data is not None:
             place = module.data.seed, current_rank().number, trainer.current_epoch, batch_idx

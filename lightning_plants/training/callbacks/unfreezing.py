@@ -34,17 +34,17 @@ class Unfreezing(Callback):
     def __init__(self) -> None:
         self._added: list[list[str]] = []  # the parameters' names, for each unfreezing
 
-    def setup(self, trainer: Trainer, module: "PlantModule", stage: str) -> None:
+    def setup(self, trainer: Trainer, module: PlantModule, stage: str) -> None:
         self._added = []
 
-    def on_fit_start(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_fit_start(self, trainer: Trainer, module: PlantModule) -> None:
         """Give a resumed optimiser the groups that it had."""
         for names in self._added:
             self._add(trainer, module, names)
         self._extend_schedules(trainer)
         self._watch = FrozenWatch(module.model)
 
-    def on_train_batch_start(self, trainer: Trainer, module: "PlantModule", *_: Any) -> None:
+    def on_train_batch_start(self, trainer: Trainer, module: PlantModule, *_: Any) -> None:
         if not self._watch.has_changed():
             return
         known = {p for group in trainer.optimizers[0].param_groups for p in group["params"]}
@@ -60,7 +60,7 @@ class Unfreezing(Callback):
         self._extend_schedules(trainer)
 
     @staticmethod
-    def _add(trainer: Trainer, module: "PlantModule", names: list[str]) -> None:
+    def _add(trainer: Trainer, module: PlantModule, names: list[str]) -> None:
         parameters = [module.model.get_parameter(name).requires_grad_() for name in names]
         module.optimizer_recipe.extend(trainer.optimizers[0], module.model, parameters)
         if module.data and any(p.requires_grad for p in module.model.encoder.parameters()):

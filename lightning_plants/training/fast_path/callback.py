@@ -32,7 +32,7 @@ class FastPath(Callback):
         self.fold, self.depthwise = fold, depthwise
         self._undo, self._is_captured = ExitStack(), False
 
-    def on_train_start(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_train_start(self, trainer: Trainer, module: PlantModule) -> None:
         self._undo.close()
         model, data, settings, undo = module.model, module.data, module.hparams, self._undo
         self._watch, on_gpu = FrozenWatch(model), module.device.type == "cuda"
@@ -56,11 +56,11 @@ class FastPath(Callback):
         if self._is_captured:
             undo.enter_context(shadowing(module, "loss_terms", CapturedLoss(model)))
 
-    def on_train_batch_start(self, trainer: Trainer, module: "PlantModule", *_: Any) -> None:
+    def on_train_batch_start(self, trainer: Trainer, module: PlantModule, *_: Any) -> None:
         if self._watch.has_changed():
             self.on_train_start(trainer, module)
 
-    def on_after_backward(self, trainer: Trainer, module: "PlantModule") -> None:
+    def on_after_backward(self, trainer: Trainer, module: PlantModule) -> None:
         if self._is_captured and trainer.accumulate_grad_batches > 1:
             detach_gradients(module.model)
 
