@@ -12,13 +12,13 @@ from typing import Any
 
 import yaml
 
-from lightning_plants.core.errors import UserError
+from lightning_plants.core.errors import UserError, plural
 from lightning_plants.core.images import SUFFIXES
 from lightning_plants.core.system.files import RESULTS_MARK, encoding_of
 
 MAX_ANNOTATION_BYTES = 1 << 30
 MAX_YAML_BYTES = 8 << 20
-_MAX_LISTED_FAULTS = 1000
+_MAX_LISTED_FAULTS, _OF_A_KIND = 100, 10
 _CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 _RAW_PICTURES = (".dng", ".cr2", ".cr3", ".nef", ".arw")
 _OTHER_PICTURES = (".gif", ".avif", ".jp2", ".jxl", ".ppm", ".pgm", ".psd", *_RAW_PICTURES)
@@ -54,6 +54,16 @@ def parse_yaml(name: str, content: str) -> Any:
         raise Fault(f"{name}: not valid YAML ({' '.join(str(error).split())}).") from error
 
 
+def _loops(folder: Path, ancestors: set[Path]) -> bool:
+    """Whether a linked folder is one that is being walked, or holds one."""
+    return any(ancestor.is_relative_to(folder) for ancestor in ancestors)
+
+
+def _kind_of(fault: str) -> str:
+    """What faults that differ only in their files, places and values have in common."""
+    return " ".join(re.findall(r"(?<![\w./'-])[a-z]+(?![\w/'-]|\.\w)", fault))
+
+
 class Folder:
     """The files under a root, by their names relative to it, and the notes taken on them."""
 
@@ -81,13 +91,14 @@ class Folder:
             return  # run folders and predictions must not be read as photos or labels
         for entry in entries:
             name, hidden = prefix + entry.name, entry.name.startswith(".")
-            if entry.is_dir():
+            is_link = entry.is_symlink()  # whose own tests raise if it leads back to itself
+            if Path(entry).is_dir() if is_link else entry.is_dir():
                 real = Path(entry).resolve()
-                if not (hidden or entry.name in _CLUTTER or real in ancestors):
+                if not (hidden or entry.name in _CLUTTER or _loops(real, ancestors)):
                     yield from self._walk(Path(entry), f"{name}/", ancestors | {real})
             elif hidden and not re.fullmatch(r"\.[^_].*\.json", entry.name):
                 continue  # browsers turn Roboflow's `_annotations.coco.json` into a dot file
-            elif entry.is_file():
+            elif Path(entry).is_file() if is_link else entry.is_file():
                 status = entry.stat()
                 yield name, (status.st_size, status.st_mtime_ns)
             elif suffix(name) in {*SUFFIXES, ".txt", ".xml", ".json"}:
@@ -137,11 +148,19 @@ class Folder:
         for name in self.named(*_OTHER_PICTURES):
             self.warn("Pictures in formats that are not read were passed over", name)
 
-    def refuse_if_faulty(self) -> None:
-        """Raise one UserError that lists the faults noted so far, if there are any."""
+    def refuse_if_faulty(self, hint: str = "") -> None:
+        """Raise one UserError with a few of each kind of the faults so far, if there are any."""
         if faults := list(dict.fromkeys(self.faults)):
-            lines = faults[:_MAX_LISTED_FAULTS]
-            if len(faults) > len(lines):
-                lines.append(f"and {len(faults) - len(lines)} more")
-            count = f"{len(faults)} fault{'s' if len(faults) > 1 else ''}"
-            raise UserError("\n  ".join([f"{self.root} has {count}:", *lines]))
+            by_kind = defaultdict(list)
+            for fault in faults:
+                by_kind[_kind_of(fault)].append(fault)
+            lines = []
+            for alike in by_kind.values():
+                lines += alike[:_OF_A_KIND]
+                lines += (
+                    [f"and {len(alike) - _OF_A_KIND} more like it"] if alike[_OF_A_KIND:] else []
+                )
+            if len(lines) > _MAX_LISTED_FAULTS:
+                lines[_MAX_LISTED_FAULTS:] = ["and more of other kinds"]
+            listed = "\n  ".join([f"{self.root} has {plural(len(faults), 'fault')}:", *lines])
+            raise UserError(f"{listed}\n{hint}".rstrip())

@@ -21,7 +21,12 @@ from lightning_plants.core.system.threads import map_ahead
 from lightning_plants.core.task import labels_of, tasks_reading
 from lightning_plants.core.value_range import Span, checked_range, described
 from lightning_plants.datamodules.disk_cache import DiskCache
-from lightning_plants.datamodules.formats.choice import FORMATS, choose_format, task_for
+from lightning_plants.datamodules.formats.choice import (
+    FORMATS,
+    choose_format,
+    other_readings,
+    task_for,
+)
 from lightning_plants.datamodules.formats.given_splits import apply_given_splits
 from lightning_plants.datamodules.formats.source import Source
 from lightning_plants.datamodules.formats.yolo_description import folder_of
@@ -75,7 +80,8 @@ class DatasetReader:
     def check(self) -> None:
         """Refuse, with every fault in the labels and the images at once."""
         self.source.faults += self.thumbnails.check(self.usable)
-        self.source.refuse_if_faulty()
+        if self.source.faults:
+            self.source.refuse_if_faulty(other_readings(self.source, self.dataset.format))
 
     def group(self) -> list[tuple[Sample, Sample]]:
         """Check and group the images, and return the pairs of copies among them."""

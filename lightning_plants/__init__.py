@@ -2,7 +2,6 @@
 
 import lazy_loader
 
-__version__ = "0.2.0"
-
 # The names in `__init__.pyi` load on first use, so that `--help` needs no torch.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__.remove("__version__")

@@ -22,6 +22,7 @@ from .core.structures import (
     Targets as Targets,
 )
 from .core.task import Score as Score, Task as Task
+from .core.version import __version__ as __version__
 from .datamodules.module import PlantData as PlantData
 from .datamodules.named_sets import NamedData as NamedData
 from .datamodules.reading import read_dataset as read_dataset
@@ -53,5 +54,4 @@ from .training.callbacks.averaging import WeightEMA as WeightEMA
 from .training.fast_path.callback import FastPath as FastPath
 from .training.module import PlantModule as PlantModule
 
-__version__: str
 __all__: list[str]

@@ -45,7 +45,7 @@ sys.exit(bool({"torch", "lightning"} & set(sys.modules)))
 def test_dir_and_editors_show_every_public_name():
     tree = ast.parse((REPO / "lightning_plants/__init__.pyi").read_text("utf-8"))
     for_editors = {n.asname for n in ast.walk(tree) if isinstance(n, ast.alias) and n.asname}
-    assert for_editors == set(lp.__all__) == set(dir(lp))
+    assert for_editors == set(dir(lp)) == {*lp.__all__, "__version__"}
     assert all(getattr(lp, name).__doc__ for name in lp.__all__)
 
 

@@ -12,6 +12,7 @@ from lightning_plants.core.labels import (
     PIXEL_CLASSES,
     LabelKind,
 )
+from lightning_plants.core.messages import by_caller
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.task import tasks_reading
 from lightning_plants.datamodules.formats import (
@@ -82,6 +83,17 @@ def task_for(source: Source, name: str) -> str | None:
     if not source.options.task and name == "labelstudio" and label_studio.has_only_choices(source):
         return tasks_reading(IMAGE_CLASS)[0]
     return source.options.task or next(iter(FORMATS[name].tasks), None)
+
+
+def other_readings(source: Source, name: str) -> str:
+    """For a folder that has faults in this format, a sentence on what else it can be read as."""
+    if source.options.task or source.options.format or IMAGE_CLASS in FORMATS[name].labels:
+        return ""
+    if len(set(class_folders.class_of_folders(source).values())) < 2:
+        return ""
+    task = tasks_reading(IMAGE_CLASS)[0]
+    way = by_caller(f"--task {task}", f'task="{task}"')
+    return f"It was read as {name}. If its folders are the classes, {way} reads it so."
 
 
 def choose_format(source: Source) -> str:

@@ -95,7 +95,7 @@ def parse(source: Source, file: str) -> tuple[list[str], list[Record]]:
             if _is_set(annotation.get("iscrowd")):
                 # CVAT, which also writes `attributes`, flags every painted mask as a crowd.
                 thing.is_crowd = not (all_crowds or "attributes" in annotation)
-                fate = "are not objects, and finds in them are not scored"
+                fate = "are greyed out in training, and finds in them are not scored"
                 fate = fate if thing.is_crowd else "are single painted objects, and count as such"
                 source.warn(f"Annotations with iscrowd {fate}", where)
             record.things.append(thing)

@@ -91,13 +91,21 @@ def pair(
     folder: Folder,
     labels: Iterable[str],
     images: Iterable[str],
-    key: Callable[[str], str] = stem,
+    bare_key: Callable[[str], str] = stem,
 ) -> dict[str, str]:
     """The label file of each image that has one.
 
-    A label goes to the image of its `key` beside it, else in the matching folder, else anywhere
+    A label goes to the image of its key beside it, else in the matching folder, else anywhere
     in its split. The last only holds for a folder of labels that matched in neither other way.
     """
+    labels, images = list(labels), list(images)
+    # Where a.jpg and a.png lie side by side, a label file may be called a.png.txt.
+    whole_names = {stem(label) for label in labels if is_image(stem(label))}
+
+    def key(name: str) -> str:
+        whole = name.rpartition("/")[2]
+        return whole if whole in whole_names else bare_key(name)
+
     places: list[Callable[[str], object]] = [
         lambda name: (parent(name), key(name)),
         lambda name: (_without_roles(parent(name)), key(name)),
@@ -105,7 +113,6 @@ def pair(
         lambda name: fold(key(name)),
     ]
     label_of: dict[str, str] = {}
-    labels, images = list(labels), list(images)
     for place in places:
         anywhere = place is places[-1]
         settled = {parent(label) for label in label_of.values()} if anywhere else set()

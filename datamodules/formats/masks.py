@@ -1,7 +1,7 @@
 """Masks as images: indices, palettes, black and white, or colours; of classes or of objects."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import combinations
 
@@ -62,8 +62,10 @@ def _chosen(source: Source) -> list[Layer]:
 def _rivals(source: Source, layers: Sequence[Layer]) -> bool:
     """Whether two of the layers hold a mask for the same photo."""
     found = source.masks
-    keys = [{fold(found.key_of[name]) for name in found.layers[layer]} for layer in layers]
-    return any(a & b for a, b in combinations(keys, 2))
+    keys = [Counter(fold(found.key_of[name]) for name in found.layers[layer]) for layer in layers]
+    photos = Counter(fold(stem_without_role(name)) for name in source.photos)
+    pairs = combinations(keys, 2)
+    return any(a[key] + b[key] > photos[key] for a, b in pairs for key in a.keys() & b.keys())
 
 
 def _mask_of(source: Source, layers: Sequence[Layer]) -> dict[str, str]:

@@ -1,6 +1,7 @@
-"""Objects and images as each label format writes them. The readers give them back unchanged."""
+"""Objects and images as each label format writes them."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -43,8 +44,8 @@ def yolo_line(thing: Thing, label: int, size: Size) -> str:
 
 
 def voc_number(value: float) -> str:
-    """A coordinate to two decimal places, without trailing zeros."""
-    return f"{value:.2f}".rstrip("0").rstrip(".")
+    """A coordinate in whole pixels, as other tools' readers need it."""
+    return str(math.floor(value + 0.5))
 
 
 def _add(parent: Element, **texts: object) -> Element:

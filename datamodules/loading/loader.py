@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_plants.core.images import PAD
+from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import OBJECT_FIELDS, Batch, Targets
 from lightning_plants.core.system.distributed import ALONE, Rank
@@ -34,6 +36,23 @@ def pad_targets(objects: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[np.nda
         count = len(gt_boxes)
         boxes[row, :count], labels[row, :count], valid[row, :count] = gt_boxes, gt_labels, True
     return [boxes, labels, valid]
+
+
+def _crowded(
+    sample: Sample, preprocessing: Preprocessing, corner: np.ndarray, side: int
+) -> np.ndarray:
+    """(S, S) bool: the crowd regions of a canvas or its window, without the labelled objects.
+
+    Training greys them out, as their many objects would otherwise be learnt as background.
+    """
+    hidden, crowds = np.zeros((side, side), bool), (sample.photo or sample).crowds
+    if crowds is not None:
+        in_sample = crowds[:, :4] - (sample.tile.window[:2] * 2 if sample.tile else 0)
+        for boxes, is_hidden in ((in_sample, True), (sample.boxes, False)):
+            on_canvas = boxes * preprocessing.scale(sample.size) - np.tile(corner, 2)
+            for x1, y1, x2, y2 in on_canvas.round().clip(0).astype(int).tolist():
+                hidden[y1:y2, x1:x2] = is_hidden
+    return hidden
 
 
 class Epoch(NamedTuple):
@@ -106,6 +125,8 @@ class BatchLoader:
         for arrays, indices, seed in zip(gathered, steps, seeds, strict=True):
             fields = {name: self._to_device(array) for name, array in arrays.items()}
             images = self.pixels.images(fields.pop("images"), self.window)
+            if (hidden := fields.pop("hidden", None)) is not None:
+                images = images.masked_fill(hidden[:, None], PAD)
             sizes = fields.pop("sizes")
             batch = Batch(
                 images, Targets(**fields), sizes, self._samples_at(indices), indices.tolist()
@@ -123,11 +144,17 @@ class BatchLoader:
         objects = [(s.boxes * preprocessing.scale(s.size), s.labels) for s in samples]
         corners, rng = np.zeros((len(samples), 2), np.int64), np.random.default_rng(seed)
         for row, (boxes, labels) in enumerate(objects if self.window else ()):
-            corners[row], boxes, kept = cut_window(boxes, sizes[row], self.window or 0, rng)
+            corners[row], boxes, kept = cut_window(
+                boxes, sizes[row].tolist(), self.window or 0, rng
+            )
             objects[row] = boxes, labels[kept]
         sizes = sizes.clip(max=self.window or preprocessing.canvas_size)
         arrays = dict(zip(OBJECT_FIELDS, pad_targets(objects), strict=True))
         arrays |= self._make_targets(samples) if self._make_targets else {}
+        if self.epoch and any((sample.photo or sample).crowds is not None for sample in samples):
+            side = self.window or preprocessing.canvas_size
+            places = zip(samples, corners, strict=True)
+            arrays["hidden"] = np.stack([_crowded(s, preprocessing, xy, side) for s, xy in places])
         return {
             "images": self.pixels.fetch(samples, corners, self.window),
             "sizes": sizes,

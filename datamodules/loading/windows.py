@@ -46,7 +46,7 @@ def chosen_window(samples: Sequence[Sample], tile: int | None, image_size: int) 
 
 
 def cut_window(
-    boxes: np.ndarray, filled: Sequence[int], side: int, rng: np.random.Generator
+    boxes: np.ndarray, filled: Sequence[float], side: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Draw a window on a photo of size `filled`: its corner, the boxes in it, and their indices."""
     room = np.maximum(np.subtract(filled, side), 0)
@@ -59,3 +59,12 @@ def cut_window(
     seen, whole = ((xyxy[:, 2:] - xyxy[:, :2]).prod(1) for xyxy in (inside, boxes))
     kept = np.flatnonzero(seen > MIN_VISIBLE * whole)
     return corner, inside[kept], kept
+
+
+def trained_sizes(samples: Sequence[Sample]) -> dict[str, int]:
+    """The median long side of the photos and side of their objects; empty if there are none."""
+    boxes = np.concatenate([sample.boxes for sample in samples])
+    if not len(boxes):
+        return {}
+    sides = [max(sample.size) for sample in samples], np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1))
+    return {"photo": round(float(np.median(sides[0]))), "object": round(float(np.median(sides[1])))}

@@ -16,6 +16,7 @@ from lightning_plants.datamodules.splits.thumbnails import ThumbnailIndex
 
 _LONGEST_WHOLE, _BLOCKS = 20, 10  # frames of a time lapse that is never cut; blocks of a longer one
 _CLEAR, _TOO_FEW = 3.5, 24  # standard errors above chance; images that cannot show that many
+_HARMLESS = 0.05  # of the set: a split loses nothing by keeping so small a group whole
 
 
 def find_groups(
@@ -113,7 +114,8 @@ def _parts_of_photographs(
             excess += ((names[nearest] == names) - chance).sum()
             variance += 2 * (chance * (1 - chance)).sum()  # neighbours are often mutual
         is_clear = excess > max(_CLEAR * variance**0.5, 0.1 * len(group_of))
-        if is_clear or (least_signs == 2 and 0 < len(group_of) < _TOO_FEW):
+        are_small = all(len(places) <= _HARMLESS * len(samples) for places in groups.values())
+        if is_clear or (least_signs == 2 and groups and (are_small or len(group_of) < _TOO_FEW)):
             return groups
     return {}
 

@@ -31,6 +31,7 @@ class Recogniser:
         self.predictor = load(source, device, **parts)
         self.model, self._lock = self.predictor.model, threading.Lock()
         self.lowest = min(LOWEST, self.predictor.pipeline().threshold)
+        self._choose_tile = self.predictor.pipeline().choose_tile
         self._names_class = self.model.task.labels == IMAGE_CLASS
 
     def describe(self) -> dict[str, Any]:
@@ -47,8 +48,9 @@ class Recogniser:
         }
 
     def _result(self, frame: Frame, threshold: float) -> Any:
+        pipeline = self.predictor.pipeline(threshold if self.model.task.labels.has_objects else 0)
         with self._lock:
-            (result,) = self.predictor.pipeline(threshold)([frame], threads=1)
+            (result,) = pipeline.tiled(self._choose_tile(frame))([frame], threads=1)
         if result.error:
             raise UnreadableImage(result.error)
         return result
@@ -63,7 +65,8 @@ class Recogniser:
                 if len(outline) > 2
             ]
             objects.append(shape_of(thing, score=thing.score).model_dump())
-        return {"objects": objects, "classes": result.summary()}
+        unknown = self._names_class and result.unknown
+        return {"objects": objects, "classes": result.summary(), "unknown": unknown}
 
     def drawing(self, frame: Frame, side: int, threshold: float) -> Image.Image:
         return self._result(frame, threshold).drawn_on(picture_of(frame, side))

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from lightning_plants import __version__
 from lightning_plants.cli.options import Parser
 from lightning_plants.core import errors
 from lightning_plants.core.messages import spelling
+from lightning_plants.core.version import __version__
 
 # name: (the module with the function of that name, what it does)
 COMMANDS = {

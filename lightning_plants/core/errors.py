@@ -6,8 +6,8 @@ import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from lightning_plants import __version__
 from lightning_plants.core.messages import spelled
+from lightning_plants.core.version import __version__
 
 DEBUG = "LIGHTNING_PLANTS_DEBUG"  # the variable that asks for our own errors' tracebacks
 USER_MODULES: set[str] = set()  # those that define a user's own parts

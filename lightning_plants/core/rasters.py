@@ -91,7 +91,7 @@ class Tiff:
             size[::-1] if orientation > 4 else size,
             orientation,
             page.dtype != np.uint8 and page.bitspersample >= 8 and self.has_plain_bands,
-            has_alpha or bool(text or self._mask) or page.dtype.kind in "fi",
+            has_alpha or bool(text or self._mask) or np.dtype(page.dtype).kind in "fi",
             page.samplesperpixel if self.has_plain_bands else 3,
             1 + sum(not (p.is_reduced or p.is_mask) for p in others),  # type: ignore[union-attr]
         )

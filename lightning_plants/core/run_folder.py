@@ -85,7 +85,8 @@ class RunFolder(OutputFolder):
         if not self.has(CONFIG, SPLIT):
             return {}
         try:
-            return dict(self.config[section]["init_args"])
+            stored = dict(self.config[section]["init_args"]).items()
+            return {k: v.replace("\\${", "${") if isinstance(v, str) else v for k, v in stored}
         except (KeyError, TypeError, ValueError) as error:
             raise self._damaged(CONFIG, error) from error
 

@@ -2,10 +2,11 @@
 
 import csv
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
-from lightning_plants.core.system.files import atomic
+from lightning_plants.core.system.files import atomic, naming_failure
 
 
 def _is_formula(text: str) -> bool:
@@ -14,6 +15,8 @@ def _is_formula(text: str) -> bool:
 
 def as_text(cell: object) -> object:
     """A spreadsheet would run a name such as `=1+1` as a formula, unless a quote leads it."""
+    if isinstance(cell, bool):
+        return "true" if cell else "false"
     return f"'{cell}" if isinstance(cell, str) and _is_formula(cell) else cell
 
 
@@ -39,12 +42,17 @@ def as_written(cell: str) -> str:
 @contextmanager
 def open_csv(path: Path, mode: str = "w") -> Iterator[Callable[[Iterable[Sequence[object]]], None]]:
     """Yield a function that adds rows, as UTF-8. Each call's are handed to the system at once."""
-    with path.open(mode, encoding="utf-8", errors="backslashreplace", newline="") as file:
+    text: Any = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
+    with ExitStack() as stack:
+        with naming_failure(path):
+            file = path.open(mode, **text)
+        stack.callback(naming_failure(path)(file.close))
         writer = csv.writer(file)
 
         def add(rows: Iterable[Sequence[object]]) -> None:
-            writer.writerows(map(as_text, row) for row in rows)
-            file.flush()
+            with naming_failure(path):
+                writer.writerows(map(as_text, row) for row in rows)
+                file.flush()
 
         yield add
 

@@ -81,6 +81,10 @@ class Task:
         """The titles of its scores that are among `metrics`, by name."""
         return {name: score.title for name, score in self.scores.items() if name in metrics}
 
+    def is_telling(self, score: str, class_names: Sequence[str]) -> bool:
+        """Whether a score is worth showing for a model of these classes."""
+        return True
+
     def model_class(self) -> type[Model] | None:
         """The subclass of `Model` that joins its parts, if it needs one."""
         return None

@@ -19,6 +19,7 @@ class Arm:
     metrics: Sequence[Mapping[str, Any]]  # of metrics.json
     stats: Mapping[str, Sequence[PerImageStats]]  # by split, where it is known
     histories: Sequence[Sequence[Mapping[str, float]]]
+    settings: Mapping[str, Any] = field(default_factory=dict)  # by their options' names
     speed: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -84,6 +85,12 @@ class Comparison:
                     f"{finding} (95% interval {low:+.3f} to {high:+.3f}): {self.verdict(gap)}."
                 )
         return list(map(spelled, lines))
+
+    def differing_settings(self) -> dict[str, list[Any]]:
+        """Each arm's value of the settings that they all have, and do not all share."""
+        names = [name for name in self.first.settings if all(name in a.settings for a in self.arms)]
+        values = {name: [arm.settings[name] for arm in self.arms] for name in names}
+        return {name: row for name, row in values.items() if any(x != row[0] for x in row)}
 
     def as_json(self) -> dict[str, Any]:
         def entry(arm: Arm) -> dict[str, Any]:

@@ -98,6 +98,20 @@ def intervals(
     }
 
 
+def class_intervals(stats: PerImageStats, name: str) -> list[Interval | None]:
+    """Each class's interval of one score; None for a class that is in too few groups."""
+    names, groups = np.unique(stats.groups, return_inverse=True)
+    blocks = min(len(names), _MOST_BLOCKS)
+    block_of = (np.random.default_rng(0).permutation(len(names)) % blocks)[groups]
+    images, labels = stats.tallies[stats.tallies[:, 3] > 0, :2].T
+    counts = [len(set(groups[images[labels == label]])) for label in range(stats.classes)]
+    by_class = stats.class_replicates(name, block_of, blocks).T
+    return [
+        _interval("share", values, count) if count >= MIN_GROUPS else None
+        for values, count in zip(by_class, counts, strict=True)
+    ]
+
+
 class Difference(NamedTuple):
     """One side's score less the other's, on the images that they share."""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-OF_FINDS, OF_PIXELS = ("precision", "recall", "f1"), ("miou", "dice")
+OF_FINDS, OF_PIXELS = ("precision", "recall", "f1"), ("miou", "dice", "foreground_dice")
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ def class_ratios(counts: np.ndarray, name: str) -> np.ndarray:
     tp, num_gt, num_pred = counts
     totals = {"precision": num_pred, "recall": num_gt, "miou": num_gt + num_pred - tp}
     share = tp / np.maximum(totals.get(name, (num_gt + num_pred) / 2), 0.5)
+    if name == "foreground_dice":
+        share[..., 0] = np.nan
     return np.where(num_gt + num_pred if name in OF_PIXELS else num_gt, share, np.nan)
 
 
@@ -43,13 +45,11 @@ def mean_of_known(values: np.ndarray, axis: int = -1) -> np.ndarray:
 def score_counts(counts: np.ndarray, names: Sequence[str], class_names: Sequence[str]) -> Scores:
     """The named ratios of (3, K) counts, by class and as macro averages."""
     ratios = {name: class_ratios(counts, name) for name in names}
+    of_each = [name for name in names if name != "foreground_dice"]
     present = np.flatnonzero(np.isfinite(ratios[names[0]])).tolist()
     return Scores(
         {name: float(np.nan_to_num(mean_of_known(by_class))) for name, by_class in ratios.items()},
-        {
-            class_names[k]: {name: float(by_class[k]) for name, by_class in ratios.items()}
-            for k in present
-        },
+        {class_names[k]: {name: float(ratios[name][k]) for name in of_each} for k in present},
     )
 
 

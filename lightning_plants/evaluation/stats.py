@@ -106,6 +106,14 @@ class PerImageStats:
             scores |= {prefix + name: values for name, values in named.items()}
         return scores
 
+    def class_replicates(self, name: str, block_of: np.ndarray, blocks: int) -> np.ndarray:
+        """(R, K) values of `map50`, or of a ratio such as `f1`, by class."""
+        counts = self._counts(block_of, blocks)
+        if name != "map50":
+            return class_ratios(counts, name)
+        stepped, *smooth = _average_precisions(self.ranked[""], block_of, counts[1])[IOU_50]
+        return np.array(smooth) - smooth[0] + stepped
+
     def all_point_ap50(self) -> np.ndarray:
         """(K,) as Pascal VOC has it since 2010: the whole area under the precision's envelope."""
         block_of = np.zeros(len(self.images), int)
@@ -163,7 +171,7 @@ def _average_precisions(ranked: np.ndarray, block_of: np.ndarray, num_gt: np.nda
             envelope = np.maximum.accumulate(precision[:, ::-1], 1)[:, ::-1]
             areas[iou, :, label] = (envelope * tp).sum(1)
             reached = (np.arange(1, count + 1) / num_gt[0, label]).searchsorted(RECALLS)
-            stepped[iou, 0, label] = np.append(envelope[0], 0)[reached].mean()
+            stepped[iou, 0, label] = np.pad(envelope[0], (0, 1))[reached].mean()
     known = np.where(num_gt > 0, num_gt, np.nan)
     return np.concatenate([stepped + 0 * known[0], areas / known], 1)
 

@@ -80,9 +80,8 @@ class Frame:
                 f"The pixels of '{self.name}' are no longer in memory. Plot each result as "
                 "`stream` gives it, or give `predict` a list."
             )
-        return load_image(
-            self.reload() if image is None and self.reload else image, needed, self.value_range
-        )  # type: ignore[arg-type]
+        pixels: Any = self.reload() if image is None and self.reload else image
+        return load_image(pixels, needed, self.value_range)
 
     def without_pixels(self) -> Frame:
         """A copy that keeps no picture in memory alive, so that results can pile up."""

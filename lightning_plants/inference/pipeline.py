@@ -3,9 +3,9 @@
 import itertools
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +43,11 @@ class Pipeline:
     threshold: float
     batch_size: int
     seconds: Counter[str] = field(default_factory=Counter)  # spent in each stage so far
+    choose_tile: Callable[[Frame], int | None] = lambda frame: None  # for photos that may need them
+
+    def tiled(self, side: int | None) -> Pipeline:
+        """This pipeline with tiles of this side, if one is given."""
+        return replace(self, preprocessing=replace(self.preprocessing, tile=side)) if side else self
 
     def __call__(self, frames: Iterable[Frame], threads: int) -> Iterator[Any]:
         """Yield each frame's result, in order. One thread does it all serially."""
@@ -64,12 +69,13 @@ class Pipeline:
                     yield Unreadable(origin=piece.frame, error=piece.error)
                     continue
                 with self.timed("results"):
-                    output, kind = next(outputs), self.result_class
+                    (output, is_unknown), kind = next(outputs), self.result_class
                     parts[piece.tile] = kind.restore(output, piece.tile, self.preprocessing)
                     if not piece.is_last:
                         continue
                     fields = {"size": piece.size, "origin": piece.frame}
                     result, parts = kind.assemble(parts, self.model, self.threshold, **fields), {}
+                    result = result.as_unknown() if is_unknown else result
                     if piece.valid is not None:
                         result = result.without_gaps(np.asarray(piece.valid.resize(piece.size)))
                 yield result
@@ -107,4 +113,5 @@ class Pipeline:
         threshold = self.threshold * (seams.PIECE_SHARE if self.preprocessing.tile else 1)
         with self.timed("model"), torch.no_grad():
             pixels = torch.from_numpy(np.stack(canvases)).to(self.device).permute(0, 3, 1, 2)
-            return self.model.predict(self.preprocessing.normalise(pixels), threshold)
+            images = self.preprocessing.normalise(pixels)
+            return list(zip(*self.model.predict_with_unknown(images, threshold), strict=True))

@@ -17,16 +17,17 @@ from lightning_plants.core.images import UnreadableImage
 from lightning_plants.core.system.hardware import chosen_device
 from lightning_plants.core.system.output_folder import PathLike
 from lightning_plants.core.system.threads import cores
-from lightning_plants.core.tiles import checked_side
+from lightning_plants.core.tiles import MIN_SIDE, checked_side
 from lightning_plants.core.value_range import checked_range
 from lightning_plants.inference import video
+from lightning_plants.inference.auto_tiles import TileChooser
 from lightning_plants.inference.fps import FpsMeter
 from lightning_plants.inference.frames import Frame
 from lightning_plants.inference.job_range import with_value_range
 from lightning_plants.inference.onnx.runtime import ExportedModel
 from lightning_plants.inference.pipeline import Pipeline
 from lightning_plants.inference.result_list import Results
-from lightning_plants.inference.sources import Camera, Item, expand
+from lightning_plants.inference.sources import Camera, Item, Video, expand
 from lightning_plants.models.file import import_parts, load_model, model_path, parts_of
 from lightning_plants.models.folding import fold_fixed_norms, has_norms_to_fold
 from lightning_plants.models.model import Model
@@ -59,20 +60,21 @@ def run_sources(
     def until_stopped(things: Iterable[Any]) -> Iterator[Any]:
         return itertools.takewhile(lambda _: goes_on(), things)
 
-    for source, photos in itertools.groupby(until_stopped(items), _video_or_none):
-        if source is None:  # a thread for the model, and one to decode on each core
-            yield from pipeline(photos, threads or 1 + min(cores(), 16))
+    def way(item: Item) -> Any:
+        return pipeline.choose_tile(item) if isinstance(item, Frame) else item
+
+    for source, photos in itertools.groupby(until_stopped(items), way):
+        if not isinstance(source, Video | Camera):  # a thread for the model, and one on each core
+            yield from pipeline.tiled(source)(photos, threads or 1 + min(cores(), 16))
             continue
         batch_size = 1 if isinstance(source, Camera) else pipeline.batch_size
-        meter = FpsMeter(replace(pipeline, batch_size=batch_size), threads or _VIDEO_THREADS)
-        if meters is not None:
-            meters[source.name] = meter
         with closing(video.frames(source, every, frames)) as decoded:
-            yield from meter(until_stopped(decoded))
-
-
-def _video_or_none(item: Item) -> Any:
-    return None if isinstance(item, Frame) else item
+            first = next(decoded)
+            fitting = replace(pipeline.tiled(pipeline.choose_tile(first)), batch_size=batch_size)
+            meter = FpsMeter(fitting, threads or _VIDEO_THREADS)
+            if meters is not None:
+                meters[source.name] = meter
+            yield from meter(until_stopped(itertools.chain([first], decoded)))
 
 
 class Predictor:
@@ -119,15 +121,19 @@ class Predictor:
     ) -> Pipeline:
         """What turns frames into results, with these settings checked."""
         task, preprocessing = self.model.task, self.model.preprocessing
-        threshold = self.threshold if threshold is None else threshold
+        usual = self.threshold if task.labels.has_objects else 0.0
+        threshold = usual if threshold is None else threshold
         require(0 <= threshold <= 1, f"The threshold is {threshold}. Give 0 to 1.")
         require(batch_size > 0, f"The batch size is {batch_size}. Give at least 1.")
         require(not (tile and task.labels.is_whole_image), "Tiles are for boxes and masks.")
         if tile is not None:
             preprocessing = replace(preprocessing, tile=checked_side(tile, "The tile"))
-        return Pipeline(
-            task.result_class(), self._fast_model, self.device, preprocessing, threshold, batch_size
-        )
+        kind, model = task.result_class(), self._fast_model
+        pipeline = Pipeline(kind, model, self.device, preprocessing, threshold, batch_size)
+        if tile is None and task.labels.has_objects and model.sizes and not preprocessing.tile:
+            side = max(model.sizes["photo"], MIN_SIDE)
+            pipeline.choose_tile = TileChooser(replace(pipeline, threshold=usual), side)
+        return pipeline
 
     def stream(
         self,
@@ -149,9 +155,11 @@ class Predictor:
         Args:
             images: A file, folder, pattern, video, camera number or address, PIL image or
                 (H, W, 3) RGB array; or any iterable of those.
-            threshold: The score from which an object counts; by default the model's.
+            threshold: The score from which an object counts; by default the model's. A photo
+                whose likeliest class scores less is `unknown`.
             batch_size: Images or tiles that the model takes at once. A camera's frames go singly.
-            tile: The side of the tiles, in the photo's pixels; by default the model's; 0 for none.
+            tile: The side of the tiles, in the photo's pixels; 0 for none. By default the
+                model's, or chosen for photos that are far larger than its training ones.
             threads: The model's, and those that prepare its images; 1 does all serially.
             every: Take each so-manieth frame of a video or a camera.
             frames: The most frames to take from each.

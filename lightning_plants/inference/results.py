@@ -91,6 +91,10 @@ class Result(Sourced):
         """Make a photo's result from its restored tiles. `fields` are those of this base class."""
         raise NotImplementedError
 
+    def as_unknown(self) -> Self:
+        """This result, for a photo that is unlike all that the model was trained on."""
+        return self
+
     def without_gaps(self, valid: np.ndarray) -> Self:
         """Leave out what lies where the (H, W) bool `valid` says that the photo has no data."""
         return self

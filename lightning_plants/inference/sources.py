@@ -16,6 +16,8 @@ from lightning_plants.core.errors import UserError, require
 from lightning_plants.core.images import SUFFIXES, UnreadableImage
 from lightning_plants.core.samples import describe_notes
 from lightning_plants.datamodules.folder import Folder, suffix
+from lightning_plants.datamodules.formats.source import Source
+from lightning_plants.datamodules.options import Options
 from lightning_plants.inference.frames import Frame
 
 log = logging.getLogger(__name__)
@@ -110,7 +112,7 @@ def _named(text: str) -> Iterator[Item]:
     elif os.path.lexists(path) or not re.search(r"[*?[]", text):
         yield _file(path)
     else:
-        matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+        matches = _matches(path)
         files = [match for match in matches if suffix(match.name) in {*SUFFIXES, *VIDEO_SUFFIXES}]
         folders = [] if files else [match for match in matches if match.is_dir()]
         require(bool(files or folders), f"No photo or video matches {text}.")
@@ -119,9 +121,19 @@ def _named(text: str) -> Iterator[Item]:
             yield from _in_folder(folder)
 
 
+def _matches(pattern: Path) -> list[Path]:
+    """What a pattern matches. `**` goes through folders as when one is named, and never loops."""
+    if "**" not in pattern.parts[:-1] or glob.has_magic(home := str(pattern).partition("**")[0]):
+        return sorted(map(Path, glob.glob(str(pattern), recursive=True)))  # noqa: PTH207
+    files = (Path(home, name) for name in Folder(Path(home)).files) if Path(home).is_dir() else ()
+    return [file for file in files if file.full_match(pattern)]
+
+
 def _in_folder(root: Path) -> Iterator[Item]:
     """Yield a folder's photos, or else its videos: a phone keeps a short clip beside each photo."""
-    folder = Folder(root)
+    folder = Source(root, Options())
+    for name in sorted(set(folder.images) - set(folder.photos)):
+        folder.warn("Masks of other images were passed over", name)
     videos, lost = folder.named(*VIDEO_SUFFIXES), folder.out_of_reach
     lost = {
         name: why for name, why in lost.items() if suffix(name) not in (".txt", ".xml", ".json")
@@ -135,5 +147,5 @@ def _in_folder(root: Path) -> Iterator[Item]:
         folder.warn("Videos among photos were passed over; name them to have them read", name)
     for line in describe_notes(folder.notes, 3):
         log.warning("Note: %s", line)
-    yield from (_file(root / name) for name in folder.images or videos)
+    yield from (_file(root / name) for name in folder.photos or videos)
     yield from (Frame(str(root / name), UnreadableImage(why)) for name, why in lost.items())

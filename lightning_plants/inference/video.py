@@ -15,6 +15,8 @@ from PIL import Image
 
 from lightning_plants.core.errors import UserError, first_line, require
 from lightning_plants.core.images import UnreadableImage
+from lightning_plants.core.system.files import CannotWrite
+from lightning_plants.inference.containers import is_whole
 from lightning_plants.inference.frames import Frame
 from lightning_plants.inference.sources import Camera, Video
 
@@ -66,14 +68,19 @@ def _of_video(video: Video, every: int) -> Any:
                     reload = partial(_frame_at, video.path.absolute(), number)
                     yield frame(rgb, number, round(seconds, 3), rate=rate / every, reload=reload)
                 number += 1
+            # Frames that follow a failure show damage in the middle of the file.
+            resumes = any(reader.vcap.grab() for _ in range(min(reader.frame_cnt - number, 500)))
         finally:
             reader.vcap.release()
     if reader is None or not number:
         cause = "it is damaged, or not a video" if reader is not None else "it does not exist"
         yield frame(UnreadableImage(f"{video.path}: cannot be read ({cause})."))
-    # Some containers only estimate the count, from the length of their longest track.
-    elif max(number, seconds * rate) < 0.97 * reader.frame_cnt - 3:
-        cause = f"{video.path}: breaks off after {number} of its {reader.frame_cnt} frames."
+        return
+    if (whole := is_whole(video.path)) is None:
+        whole = max(number, seconds * rate) >= 0.97 * reader.frame_cnt - 3
+    if resumes or not whole:
+        stated = f" of its {reader.frame_cnt}" if reader.frame_cnt > number else ""
+        cause = f"{video.path}: breaks off after {number}{stated} frames."
         yield frame(UnreadableImage(f"{cause} Copy it again."), number)
 
 
@@ -117,6 +124,7 @@ class VideoWriter:
 
     def __init__(self, path: Path, rate: float, size: tuple[int, int]) -> None:
         self._mmcv, cv2 = libraries()
+        self._path = path
         path.parent.mkdir(parents=True, exist_ok=True)
         self.size, code = (size[0] + size[0] % 2, size[1] + size[1] % 2), cv2.VideoWriter_fourcc
         self._writer = cv2.VideoWriter(
@@ -128,4 +136,8 @@ class VideoWriter:
         self._writer.write(self._mmcv.rgb2bgr(np.asarray(picture.resize(self.size))))
 
     def close(self) -> None:
+        """Finish the file. OpenCV reports no failed write, so the file itself is checked."""
         self._writer.release()
+        if not is_whole(self._path):
+            self._path.unlink()
+            raise CannotWrite(f"{self._path} cannot be written. Make room on its disk.")

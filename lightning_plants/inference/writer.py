@@ -4,12 +4,12 @@ import itertools
 import os
 import posixpath
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 from lightning_plants.core.errors import comma_list, require, unknown_name
-from lightning_plants.core.system.files import write_text
+from lightning_plants.core.system.files import naming_failure, write_text
 from lightning_plants.core.system.threads import map_ahead
 from lightning_plants.core.task import Task
 from lightning_plants.datamodules.formats import writing
@@ -107,15 +107,22 @@ class ResultWriter(ExitStack):
                 if self.drawn_side and not result.error:
                     picture = picture_of(result.origin, 2 * DRAWN_SIDE)
                     if writer is None:
-                        path = self._path("drawn", f"{self._stems(Frame(result.source, b''))}.mp4")
+                        path = self.out / "drawn" / f"{self._stems(Frame(result.source, b''))}.mp4"
                         writer = video.VideoWriter(path, result.origin.rate, picture.size)
                         stack.callback(writer.close)
                     writer.add(result.drawn_on(picture, remark(result)))
                 yield result
 
-    def _path(self, folder: str, name: str) -> Path:
-        (path := self.out / folder / name).parent.mkdir(parents=True, exist_ok=True)
-        return path
+    @contextmanager
+    def _writing(self, folder: str, name: str) -> Iterator[Path]:
+        """Yield a file's path. If it cannot be written, it is named and none of it is left."""
+        with naming_failure(path := self.out / folder / name):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                yield path
+            except OSError:
+                path.unlink(missing_ok=True)
+                raise
 
     def _write_files(self, result: Any, stem: str) -> Any:
         """Write one image's own files. Several threads may call it at once."""
@@ -123,14 +130,16 @@ class ResultWriter(ExitStack):
             return result
         frame, photo = result.origin, result.origin.image
         if self.formats and not isinstance(photo, Path):  # labels are of no use without their image
-            frame.load()[0].save(photo := self._path("images", f"{stem}.jpg"), quality=95)
+            with self._writing("images", f"{stem}.jpg") as photo:
+                frame.load()[0].save(photo, quality=95)
         if self.formats & {"yolo", "voc", "labelme"}:
             self._write_labels(stem, result, photo)
         if "masks" in self.formats:
-            result.mask_image().save(self._path("masks", f"{stem}.png"), compress_level=3)
+            with self._writing("masks", f"{stem}.png") as path:
+                result.mask_image().save(path, compress_level=3)
         if self.drawn_side and frame.number is None:
-            picture = result.drawn_on(picture_of(frame, self.drawn_side))
-            picture.save(self._path("drawn", f"{stem}.jpg"), quality=90)
+            with self._writing("drawn", f"{stem}.jpg") as path:
+                result.drawn_on(picture_of(frame, self.drawn_side)).save(path, quality=90)
         return result
 
     def _write_labels(self, stem: str, result: Any, photo: Path) -> None:
@@ -144,4 +153,5 @@ class ResultWriter(ExitStack):
             way = os.path.relpath(photo.resolve(), (self.out / "labels" / stem).parent.resolve())
             texts["json"] = writing.json_text(writing.labelme_document(way, size, things), 2)
         for ending, text in texts.items():
-            self._path("labels", f"{stem}.{ending}").write_text(text, "utf-8", "backslashreplace")
+            with self._writing("labels", f"{stem}.{ending}") as path:
+                path.write_text(text, "utf-8", "backslashreplace")

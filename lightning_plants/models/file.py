@@ -16,7 +16,6 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from lightning_plants import __version__
 from lightning_plants.core.errors import (
     UserError,
     first_line,
@@ -31,11 +30,14 @@ from lightning_plants.core.run_folder import RunFolder
 from lightning_plants.core.system.files import MODEL_FILE, atomic
 from lightning_plants.core.system.output_folder import PathLike, as_path
 from lightning_plants.core.task import Task, task_named
+from lightning_plants.core.version import __version__
 from lightning_plants.models.model import Architecture, Model
+from lightning_plants.models.novelty import Novelty
 
 FORMAT_VERSION = 3  # 2 has no `value_range` or what training fitted; 1 no `task`, `crop` or `tile`
 CHECKPOINT_VERSION = 3  # 2 has no description or hyperparameters; 1 no `position` or `ranks` either
 _KEY = "lightning_plants"
+_REFERENCES, _LIMIT = "novelty.references", "novelty.limit"
 
 
 def describe(model: Model) -> dict[str, str]:
@@ -53,12 +55,17 @@ def describe(model: Model) -> dict[str, str]:
         description["calibration"] = model.calibration
     if model.lineage:
         description["lineage"] = model.lineage.as_json()
+    if model.sizes:
+        description["sizes"] = model.sizes
     return {_KEY: json.dumps(description)}
 
 
 def save_model(model: Model, path: PathLike) -> None:
     """Write a file that `lp.load` opens."""
     tensors = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
+    if model.novelty:
+        tensors[_REFERENCES] = model.novelty.references.cpu()
+        tensors[_LIMIT] = torch.tensor(model.novelty.limit, dtype=torch.float64)
     with atomic(as_path(path)) as partial:
         try:
             save_file(tensors, partial, describe(model))
@@ -115,6 +122,7 @@ class ModelFile:
     threshold: float
     calibration: dict[str, float]
     lineage: Lineage
+    sizes: dict[str, int]
 
     @classmethod
     def read(cls, source: PathLike) -> ModelFile:
@@ -160,6 +168,7 @@ class ModelFile:
                 saved["threshold"],
                 saved.get("calibration", {}),
                 Lineage.from_json(saved.get("lineage", {})),
+                saved.get("sizes", {}),
             )
 
     @property
@@ -199,7 +208,7 @@ class ModelFile:
             model = self.model_class(
                 architecture, self.class_names, self.preprocessing, threshold=self.threshold
             )
-        model.calibration, model.lineage = self.calibration, self.lineage
+        model.calibration, model.lineage, model.sizes = self.calibration, self.lineage, self.sizes
         return model
 
     def trusted_name(self, kind: str) -> Any:
@@ -239,9 +248,11 @@ def load_model(source: PathLike, parts: Mapping[str, str | None] | None = None) 
     """
     saved = ModelFile.read(source)
     model = saved.build(parts_of(source, parts))
-    architecture = model.architecture
+    architecture, tensors = model.architecture, saved.tensors()
+    if _LIMIT in tensors:
+        model.novelty = Novelty(tensors.pop(_REFERENCES), tensors.pop(_LIMIT).item())
     try:
-        model.load_state_dict(saved.tensors())
+        model.load_state_dict(tensors)
     except RuntimeError as error:
         raise UserError(
             f"The weights in {saved.path} do not fit '{architecture.backbone}' with "

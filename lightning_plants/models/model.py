@@ -26,6 +26,7 @@ from lightning_plants.core.registry import BACKBONES, HEADS, NECKS
 from lightning_plants.core.structures import Features, FeatureSpec, Needs, Targets
 from lightning_plants.core.task import Task, task_named, tasks_reading
 from lightning_plants.heads.simple_pyramid import SimplePyramid
+from lightning_plants.models.novelty import Novelty
 
 
 @dataclass(frozen=True)
@@ -247,6 +248,8 @@ class Model(nn.Module):
         self.threshold = threshold
         self.calibration: dict[str, float] = {}  # what else validation fitted, as the task names it
         self.lineage = Lineage()
+        self.sizes: dict[str, int] = {}  # in pixels, of its training `photo`s and `object`s
+        self.novelty: Novelty | None = None
 
     def loss_terms(self, images: Tensor, targets: Targets) -> LossTerms:
         """The losses as the head gives them."""
@@ -259,6 +262,15 @@ class Model(nn.Module):
     def predict(self, images: Tensor, threshold: float = 0.001) -> list[Any]:
         """What the head finds in each of the normalised (B, 3, H, W) images, in their pixels."""
         return self.head.predict(self.encoder(images), threshold)
+
+    def predict_with_unknown(
+        self, images: Tensor, threshold: float
+    ) -> tuple[list[Any], list[bool]]:
+        """Predictions, and whether each image is unlike all that the model was trained on."""
+        if self.novelty is None:
+            return self.predict(images, threshold), [False] * len(images)
+        features = self.encoder(images)
+        return self.head.predict(features, threshold), self.novelty(features.pooled).tolist()
 
     def predict_with_losses(
         self, images: Tensor, targets: Targets, threshold: float

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from lightning_plants.core.labels import IMAGE_VALUE
-from lightning_plants.core.messages import spelled
+from lightning_plants.core.messages import by_caller, spelled
 from lightning_plants.core.samples import EXCLUDED, SPLITS, Dataset, Sample
 from lightning_plants.core.task import labels_of
 from lightning_plants.datamodules.splits.thumbnails import ThumbnailIndex
 from lightning_plants.reports.text_table import text_table
 
+_SHOWN = 5  # places of each note
 _PERCENTILES = {"min": 0, "5%": 5, "median": 50, "95%": 95, "max": 100}
 
 
@@ -36,7 +37,7 @@ def counts(dataset: Dataset) -> dict[str, dict[str, Any]]:
 def sizes(dataset: Dataset) -> dict[str, dict[str, float]]:
     """Percentiles of the images' and the objects' sizes."""
     samples = dataset.samples
-    measures = {
+    measures: dict[str, np.ndarray] = {
         "image width, px": np.array([sample.size[0] for sample in samples]),
         "image height, px": np.array([sample.size[1] for sample in samples]),
     }
@@ -102,8 +103,24 @@ def audit_json(dataset: Dataset, thumbnails: ThumbnailIndex) -> dict[str, Any]:
 
 
 def audit_text(dataset: Dataset) -> str:
+    """A few places of each note and leak, and then the summary. The JSON form lists them all."""
+    lines, leaks = [], straddling_groups(dataset)
+    places_of = {
+        "Groups with images in several splits": [
+            f"{name}: {', '.join(f'{count} {split}' for split, count in splits.items())}"
+            for name, splits in leaks.items()
+        ]
+    }
+    for what, places in (dataset.notes | places_of).items():
+        more = [f"and {len(places) - _SHOWN} more"] if len(places) > _SHOWN else []
+        if places:
+            lines.append(
+                spelled("\n  ".join([f"{what} ({len(places)}):", *places[:_SHOWN], *more]))
+            )
+    if any(len(places) > _SHOWN for places in (dataset.notes | places_of).values()):
+        lines.append(by_caller("--json lists them all.", "`warnings` lists them all."))
     purpose = f", to {dataset.task}" if dataset.task else ""
-    lines = [f"{dataset.root}: {dataset.format}{purpose}\n"]
+    lines.append(f"\n{dataset.root}: {dataset.format}{purpose}\n")
     by_split = counts(dataset)
     unit = "objects" if labels_of(dataset).has_objects else "images"
     rows = [("images", *(entry["images"] for entry in by_split.values()))]
@@ -112,18 +129,8 @@ def audit_text(dataset: Dataset) -> str:
     lines.append(_table(list(by_split), rows))
     rows = [(name, *entry.values()) for name, entry in sizes(dataset).items()]
     lines += [_table(list(_PERCENTILES), rows), f"Groups: {dataset.grouping}"]
-
-    leaks = straddling_groups(dataset)
-    lines.append(
-        f"Leaks: {f'{len(leaks)} groups have images in several splits' if leaks else 'none found'}"
-    )
-    for name, splits in leaks.items():
-        lines.append(
-            f"  {name}: {', '.join(f'{count} {split}' for split, count in splits.items())}"
-        )
-    for what, places in dataset.notes.items():
-        lines.append(spelled("\n  ".join([f"{what} ({len(places)}):", *places])))
-    return "\n".join(lines)
+    straddling = f"{len(leaks)} groups have images in several splits" if leaks else "none found"
+    return "\n".join([*lines, f"Leaks: {straddling}"]).lstrip("\n")
 
 
 def _table(titles: list[str], rows: list[tuple[Any, ...]]) -> str:

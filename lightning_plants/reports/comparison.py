@@ -113,6 +113,12 @@ def _by_class(comparison: Comparison) -> Iterator[Block]:
         yield Plot("classes", caption, plots.bars(names, first, title))
 
 
+def settings_table(comparison: Comparison) -> Table:
+    rows = [(name, *map(str, row)) for name, row in comparison.differing_settings().items()]
+    titles = "setting", *(arm.title for arm in comparison.arms)
+    return Table("settings", "The settings that differ:", titles, rows)
+
+
 def _curves(comparison: Comparison) -> Iterator[Block]:
     others = [name for name in ("map50", "precision", "recall") if name in comparison.titles]
     histories = {arm.title: arm.histories for arm in comparison.arms}
@@ -146,6 +152,7 @@ def write_comparison(
         SPLIT_NAMES[split].capitalize(): [partial(_scores, comparison, split)]
         for split, comparison in comparisons.items()
     }
+    sections["Settings"] = [lambda: [settings_table(first)]]
     sections |= {"Classes": [partial(_by_class, first)], "Training": [partial(_curves, first)]}
     sections |= {"Predictions": [shown.blocks], "Notes": [notes]}
     words = [*(arm.title for arm in first.arms), *first.first.metrics[0][first.split]]

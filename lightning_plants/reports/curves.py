@@ -1,5 +1,6 @@
 """Losses and scores by epoch."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -27,8 +28,12 @@ def _finish(axes: Any, task: Task, name: str, title: str = "", across: str = "ep
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     axes.yaxis.set_major_locator(MaxNLocator(5))
     if score and score is not LOSS:
-        lowest = min(0, max(-1, axes.get_ylim()[0])) if score.kind == "fit" else 0
-        axes.set_ylim(lowest, None if score.kind == "error" else 1.02)
+        low, high = axes.get_ylim()  # as close as the curves lie, within what the score can be
+        floor = -1 if score.kind == "fit" and high > 0 else -math.inf if score.kind == "fit" else 0
+        axes.set_ylim(max(low, floor), high if score.kind == "error" else min(high, 1.02))
+        if score.kind == "error" and high > 20 * max(axes.dataLim.y0, 0) > 0:
+            axes.set_yscale("log")  # the first epochs' errors would flatten the rest
+            axes.set_ylim(0.8 * axes.dataLim.y0, 1.2 * axes.dataLim.y1)
 
 
 def curves(rows: Rows, best_epoch: int, task: Task) -> Figure:

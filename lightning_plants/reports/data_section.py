@@ -26,7 +26,9 @@ _AUGMENTED, _CELL = 12, 320
 
 def counts(subject: Subject) -> Iterator[Block]:
     dataset = subject.dataset
-    yield Text(f"{dataset.root}, read as {dataset.format}. Groups: {dataset.grouping}.")
+    yield Text(
+        f"The folder {dataset.root.name}, read as {dataset.format}. Groups: {dataset.grouping}."
+    )
     by_split = audit.counts(dataset)
     unit = "objects" if subject.task.labels.has_objects else "images"
     names = list(next(iter(by_split.values()))["classes"])
@@ -126,7 +128,12 @@ def preprocessing(subject: Subject) -> Iterator[Block]:
             if labels.is_whole_image
             else class_legend(names[1:] if labels.has_background else names)
         )
-        yield Gallery("augmented", "Training images, as augmented.", items, 6, legend)
+        caption = (
+            "Training images, as augmented."
+            if subject.training.augment.probs
+            else "Training images."
+        )
+        yield Gallery("augmented", caption, items, 6, legend)
 
 
 def _labelled(picture: Image.Image, targets: Targets, row: int) -> Image.Image:

@@ -18,6 +18,7 @@ from lightning_plants.reports.blocks import Block, Plot, Table
 # Okabe and Ito's, which readers with any colour vision tell apart.
 SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#8c6d31")
 MOST_NAMED = 40  # classes, in a plot that names each
+NOTHING = "(nothing)"  # stands for the lack of an object, among the classes
 WIDTH = 10.5  # inches, which fill the page
 _LONGEST = 28  # letters of a name
 
@@ -97,6 +98,8 @@ def confusion(
     for cell, count in pairs.items():
         counts[cell] = count
     shares, labels = counts / counts.sum(1, keepdims=True).clip(min=1), list(map(short, names))
+    if names[-1] == NOTHING:  # whose row is all errors, and is set against its classes' finds
+        shares[-1] = counts[-1] / counts.sum(0).clip(min=1)
     side = min(WIDTH, 1.6 + 0.06 * max(map(len, labels)) + min(0.55, 6.5 / len(names)) * len(names))
     figure = Figure(figsize=(side, side), layout="constrained")
     axes = figure.add_subplot()
@@ -109,5 +112,6 @@ def confusion(
     axes.set_xticks(range(len(names)), labels, rotation=45, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(len(names)), labels)
     axes.set(xlabel="predicted", ylabel="true")
-    caption = f"Confusion matrix of the {unit} {about}, shaded by the share of each row."
+    caption = f"Confusion matrix of the {unit} {about}, shaded by the share of each row"
+    caption += ", and false finds by that of their column." if names[-1] == NOTHING else "."
     yield Plot("confusion", caption, figure)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lightning_plants.evaluation.intervals import why_none
+from lightning_plants.evaluation.intervals import class_intervals, why_none
 from lightning_plants.evaluation.scores import summed
 from lightning_plants.reports import plots
 from lightning_plants.reports.blocks import Block, Card, Cards, Plot, Table, Text
@@ -23,7 +23,8 @@ def headline(subject: Subject) -> Iterator[Block]:
         if evaluation.groups < len(evaluation.samples):
             about += f", in {evaluation.groups:,} groups of related images"
         if subject.training:
-            about += ". They chose nothing" if split == "test" else ". They chose the saved model"
+            unused = ", which had no part in training or in choosing the model"
+            about += unused if split == "test" else ", on which the saved model was chosen"
         parts = {"": (SPLIT_NAMES[split].capitalize(), f"{about}.")}
         if (left := metrics.get("untouched_images")) is not None:
             related = f"{len(evaluation.samples) - left:,} of them are related to training images"
@@ -33,7 +34,7 @@ def headline(subject: Subject) -> Iterator[Block]:
             names = {
                 prefix + k: v
                 for k, v in subject.task.titles(metrics).items()
-                if prefix + k in metrics
+                if prefix + k in metrics and subject.task.is_telling(k, subject.model.class_names)
             }
             cards = [Card(v, metrics[k], evaluation.intervals.get(k)) for k, v in names.items()]
             yield Cards(title, about, cards)
@@ -42,6 +43,12 @@ def headline(subject: Subject) -> Iterator[Block]:
             ]
         if not evaluation.intervals:
             yield Text(why_none(evaluation.groups).replace("`", ""), is_warning=True)
+    if subject.training and "test" not in subject.evaluations:
+        yield Text(
+            "There is no test split. The model was chosen on these same images, so its scores are "
+            "optimistic.",
+            is_warning=True,
+        )
     method = subject.task.method
     if any(evaluation.intervals for evaluation in subject.evaluations.values()):
         method = (
@@ -61,6 +68,10 @@ def by_class(subject: Subject) -> Iterator[Block]:
         num_gt = summed(stats.tallies, stats.tallies[:, 1], len(names))[1].astype(int).tolist()
         columns = {"class": names, unit: num_gt}
         columns |= {v: [scores.get(name, {}).get(k) for name in names] for k, v in titles.items()}
+        main = next(iter(subject.task.class_scores), None)
+        is_counted = main in (*stats.ratios, "map50") and len(names) <= plots.MOST_NAMED
+        if main and is_counted and any(bounds := class_intervals(stats, main)):
+            columns[f"{titles[main]}, 95% interval"] = bounds
         if stats.ranked:
             areas = stats.all_point_ap50().tolist()
             columns["AP50, all points"] = [None if np.isnan(area) else area for area in areas]

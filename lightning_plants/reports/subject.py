@@ -18,9 +18,11 @@ class Training:
     rows: Rows
     best_epoch: int  # 0 for a probe that no epoch bettered
     hardware: str
+    precision: str  # as Lightning calls it
     weights: str  # where they came from
-    augment: Augment
-    remarks: Sequence[str]
+    is_pretrained: bool
+    frozen_share: float  # of the backbone's parameters
+    augment: Augment  # that the kept model was trained with
 
 
 @dataclass(frozen=True)

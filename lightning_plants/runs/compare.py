@@ -14,6 +14,7 @@ from lightning_plants.core.samples import Sample, evenly
 from lightning_plants.core.system.output_folder import OutputFolder, PathLike, check_free
 from lightning_plants.core.task import Task
 from lightning_plants.runs.scored_images import images_to_score
+from lightning_plants.runs.training.resuming import flat_settings
 
 if TYPE_CHECKING:
     import torch
@@ -94,6 +95,8 @@ def compare_arms(
     for split, comparison in comparisons.items():
         table = page.scores_table(comparison, split)
         lines += [table.caption, text_table(table.titles, table.rows), *comparison.verdicts(), ""]
+    if (table := page.settings_table(comparisons[splits[0]])).rows:
+        lines += [table.caption, text_table(table.titles, table.rows), ""]
     lines.append(f"Written to {folder}: {PAGE}, {RESULT}, figures/, tables/")
     return Outcome(result, lines, folder.path, not failed)
 
@@ -118,7 +121,8 @@ def _arm(title: str, runs: Sequence[RunFolder], device: torch.device) -> Arm:
     splits = [split for split in _SPLITS if all(split in scores for scores in metrics)]
     stats = {split: [_stats(run, split, device) for run in runs] for split in splits}
     whole = {split: seeds for split, seeds in stats.items() if all(seeds)}
-    return Arm(title, metrics, whole, [run.history_rows() for run in runs])
+    settings = dict(flat_settings(runs[0].config)) if runs[0].has(files.CONFIG) else {}
+    return Arm(title, metrics, whole, [run.history_rows() for run in runs], settings)
 
 
 def _stats(run: RunFolder, split: str, device: torch.device) -> Any:

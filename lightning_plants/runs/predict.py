@@ -79,7 +79,7 @@ def predict(
     side = (_LARGEST_JPEG if tile else DRAWN_SIDE) if draw else 0
     meters: dict[str, Any] = {}
     signals: list[int] = []
-    totals: Counter[str] = Counter()
+    totals, most = Counter[str](), 0
 
     def stop(number: int) -> None:
         """A first signal lets every file end whole. A second does not wait."""
@@ -104,7 +104,8 @@ def predict(
             if result.error:
                 warn(f"Unreadable: {result.error}")
             else:
-                totals.update(result.counted_names())
+                totals.update(names := list(result.counted_names()))
+                most = max(most, len(names))
     seconds = time.perf_counter() - started
     is_cut = signals and not isinstance(items[0], Camera)  # Ctrl-C is how a camera's run ends
     record = settings | {
@@ -112,6 +113,8 @@ def predict(
         "images": writer.done,
         "unreadable": writer.unreadable,
     }
+    if chosen := getattr(pipeline.choose_tile, "chosen", None):
+        record["tiles"] = {f"{width}x{height}": side for (width, height), side in chosen.items()}
     record["videos"] = {name: meter.figures for name, meter in meters.items()}
     folder.mark("predict", **record)
     if is_cut:
@@ -123,6 +126,10 @@ def predict(
     found = comma_list(f"{count} {name}" for name, count in totals.most_common())
     if task.labels.has_objects:
         found = f"{found or 'nothing'} at a score of {pipeline.threshold:g} or more"
+        if has_frames:
+            found += (
+                f", summed over the frames, so objects count again in each; at most {most} in one"
+            )
     speed = (
         f"{plural(writer.done, 'image')} in {seconds:.1f} s, {writer.done / seconds:.1f} a second"
     )

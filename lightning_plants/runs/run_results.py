@@ -44,7 +44,7 @@ def write_report(folder: RunFolder, training: Any = None, **subject: Any) -> lis
         from lightning_plants.reports import report
         from lightning_plants.reports.subject import Subject, Training
 
-        about = Subject(**subject, training=training and Training(*training))
+        about = Subject(**subject, training=training and Training(**training))
         return report.write_report(folder.path / files.REPORT, about)
     except Exception as error:
         print_traceback_if_debugging(error)

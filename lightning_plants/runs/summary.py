@@ -69,6 +69,12 @@ def score_lines(evaluations: Mapping[str, Evaluation]) -> Iterator[str]:
 
     for split, evaluation in evaluations.items():
         metrics, task, intervals = evaluation.overall(), evaluation.task, evaluation.intervals
+        names = evaluation.model.class_names
+        metrics = {
+            key: value
+            for key, value in metrics.items()
+            if task.is_telling(key.removeprefix("untouched_"), names)
+        }
         yield f"  {split:4}  {describe_scores(metrics, task)}{_describe_untouched(metrics, task)}"
         titles = task.titles(intervals)
         bounds = [f"{titles[k]} {shown(intervals[k])}" for k in task.headline if k in titles]
@@ -90,4 +96,4 @@ def print_notes(dataset: Dataset) -> None:
     for line in describe_notes(dataset.notes, 3):
         warn(f"Note: {line}")
     if any(len(places) > 3 for places in dataset.notes.values()):
-        warn("`lightning audit` lists them all.")
+        warn("`lightning audit` shows more.")

@@ -3,9 +3,9 @@
 The LightningModules are loaded on first use, so that looking up a task needs no torch.
 """
 
+from importlib import import_module
 from typing import Any
 
-import lightning_plants
 from lightning_plants.tasks import classify, detect, pretrain, regress, semantic
 
 __all__ = ["classify", "detect", "pretrain", "regress", "semantic"]
@@ -17,4 +17,4 @@ def __getattr__(name: str) -> Any:
     """The class paths that configs hold, such as `lightning_plants.tasks.Detector`."""
     if name not in MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(lightning_plants, name)
+    return getattr(import_module("lightning_plants"), name)

@@ -84,5 +84,5 @@ class Blueprint:
             return None
         model = self.build(saved.class_names, saved.preprocessing)
         model.threshold, model.calibration = saved.threshold, saved.calibration
-        model.lineage = saved.lineage
+        model.lineage, model.sizes = saved.lineage, saved.sizes
         return model if model.architecture == saved.architecture else None

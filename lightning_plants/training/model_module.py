@@ -10,7 +10,6 @@ from typing import Any, Self
 import torch
 from lightning.pytorch import LightningModule, Trainer
 
-from lightning_plants import __version__
 from lightning_plants.core.errors import UserError
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.registry import is_import_path
@@ -19,7 +18,9 @@ from lightning_plants.core.samples import Sample
 from lightning_plants.core.system.hardware import training_layout
 from lightning_plants.core.system.output_folder import PathLike, as_path
 from lightning_plants.core.task import Task
+from lightning_plants.core.version import __version__
 from lightning_plants.datamodules.loading.tensor_batches import survey
+from lightning_plants.datamodules.loading.windows import trained_sizes
 from lightning_plants.datamodules.module import PlantData
 from lightning_plants.models.file import CHECKPOINT_VERSION, ModelFile, describe, read_checkpoint
 from lightning_plants.models.model import Model
@@ -110,6 +111,7 @@ class ModelModule(LightningModule):
             self.model.lineage = self.average.lineage = lineage.extended(
                 data.dataset.subset("train")
             )
+            self.model.sizes = self.average.sizes = trained_sizes(data.dataset.subset("train"))
             self._checked = data
 
     def setup(self, stage: str) -> None:
@@ -160,6 +162,7 @@ class ModelModule(LightningModule):
             self.setup(self.trainer.state.fn or "")
         self.average.threshold, self.average.calibration = saved.threshold, saved.calibration
         self.average.lineage = self.model.lineage = saved.lineage
+        self.average.sizes = self.model.sizes = saved.sizes
         self._is_new = False
 
     def _normalise_as_imagenet(self) -> None:

@@ -190,6 +190,9 @@ class PlantModule(ModelModule):
         kinds = Unfreezing, WeightEMA, FastPath, StepSeeding, DivergenceGuard
         return [kind() for kind in kinds if not any(isinstance(c, kind) for c in present)]
 
+    def finish_model(self, device: torch.device) -> None:
+        """A hook to fit what depends on the final weights in `average`. Every rank calls it."""
+
     def write_preview(self, folder: Path, evaluation: Evaluation) -> None:
         """A hook to keep a picture of a validation in the run's folder."""
 

@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -121,12 +122,15 @@ def test_wandb_gets_the_config_curves_and_scores_offline_and_no_photos():
     logged_out = {name: value for name, value in os.environ.items() if name != "WANDB_MODE"}
     python("-c", script, *FIT, "--out=run", env=logged_out, stdin=subprocess.DEVNULL)
     (folder,) = Path("run/wandb").glob("offline-run-*")
-    config, history = {}, []
+    config, history, sent = {}, [], b""
     for payload in wandb_payloads(next(folder.glob("*.wandb")).read_bytes()):
-        record = Record.FromString(payload)
+        record, sent = Record.FromString(payload), sent + payload
+        assert not (record.HasField("stats") or record.environment.args or record.environment.host)
         config |= wandb_items(record.config.update)
         history += [wandb_items(record.history.item)] * record.HasField("history")
     assert config["model"] == yaml.safe_load(Path("run/config.yaml").read_text())["model"]
+    assert not list(folder.rglob("requirements.txt")) and b"--out" not in sent
+    assert sys.executable.encode() not in sent and not config["data"]["init_args"]["root"]
     rows = list(csv.DictReader(Path("run/metrics.csv").read_text().splitlines()))
     for key in ("train/loss_box", "val/map50"):
         logged = {row["epoch"]: row[key] for row in history if key in row}

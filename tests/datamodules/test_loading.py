@@ -10,12 +10,14 @@ from PIL import Image
 
 import lightning_plants as lp
 from helpers import noise, write, yolo_folder
-from lightning_plants.core.samples import IGNORE
+from lightning_plants.core.preprocessing import Preprocessing
+from lightning_plants.core.samples import IGNORE, Sample
 from lightning_plants.core.task import task_named
 from lightning_plants.datamodules.augment.pipeline import NAMES
 from lightning_plants.datamodules.disk_cache import DiskCache, store_folder
 from lightning_plants.datamodules.loading import cache
-from lightning_plants.datamodules.splits import thumbnails as facts
+from lightning_plants.datamodules.loading.loader import BatchLoader, Epoch
+from lightning_plants.datamodules.loading.pixels import Pixels
 
 
 @pytest.fixture(autouse=True)
@@ -79,10 +81,8 @@ def test_polygons_become_masks_on_the_canvas(root):
 
 
 def test_each_photo_is_decoded_once_and_never_served_stale(root, monkeypatch):
-    decoded, load = [], facts.load_image
-    monkeypatch.setattr(
-        facts, "load_image", lambda path, size: decoded.append(path) or load(path, size)
-    )
+    decoded, load = [], Sample.load
+    monkeypatch.setattr(Sample, "load", lambda self, size: decoded.append(self) or load(self, size))
     list(data(root).train_dataloader())
     assert len(decoded) == 9
     with monkeypatch.context() as unchanged:
@@ -156,3 +156,17 @@ def test_a_memo_never_runs_code(tmp_path):
         DiskCache("a").recall()[0].tolist() == [0, 1, 2]
         and DiskCache("a", "changed").recall() is None
     )
+
+
+def test_training_does_not_see_crowd_regions_but_scoring_does(tmp_path):
+    sample = lp.read_dataset(yolo_folder(tmp_path)).samples[0]
+    sample.crowds = np.array([[0, 30, 40, 60, 0]], np.float32)
+    pixels = Pixels([sample], preprocessing := Preprocessing(80))
+    plain, trained = (
+        preprocessing.as_pixels(next(iter(BatchLoader([sample], pixels, 1, epoch=epoch))).images)[0]
+        for epoch in (None, lambda: Epoch([0]))
+    )
+    expected = plain.clone()
+    expected[30:60, :40] = 114
+    expected[15:45, 10:30] = plain[15:45, 10:30]  # a labelled weed
+    assert (trained == expected).all() and (trained != plain).any()

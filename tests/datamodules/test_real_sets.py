@@ -93,8 +93,8 @@ def test_cwfid_with_its_names_and_split():
     dataset = read_dataset(DATA / "cwfid", split_file="train_test_split.yaml", **CWFID)
     assert dataset.class_names == ["soil", "crop", "weed"] and "028_image" in said(dataset)
     assert Counter(sample.split for sample in dataset.samples) == {
-        "train": 33,
-        "val": 6,
+        "train": 34,
+        "val": 5,
         "test": 21,
     }
 

@@ -18,7 +18,7 @@ def test_scores_equal_scikit_learns(seed):
         for k in (1, 3, 5)
     }
     by_class = metrics.precision_recall_fscore_support(
-        truth, ranked[:, 0], labels=present, zero_division=0
+        truth, ranked[:, 0], labels=present, zero_division=0, average=None
     )
     by_class = dict(zip(("precision", "recall", "f1"), by_class, strict=False))
     assert scores.overall == pytest.approx(tops | {k: v.mean() for k, v in by_class.items()})

@@ -1,4 +1,6 @@
 import json
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -71,3 +73,45 @@ def test_a_camera_gives_timed_frames_and_its_password_is_never_shown(cli, run, c
 def test_without_mmcv_the_repair_is_printed(refusal, run, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "mmcv", None)
     assert "opencv-python-headless" in refusal("predict", run, write(tmp_path / "a.mp4", ""))
+
+
+def test_a_videos_total_says_that_it_is_a_sum_over_frames(cli, run, clip):
+    printed = cli("predict", run, clip, "--frames=9", "--out=out")
+    most = max(int(row["count"]) for row in table("out/counts.csv"))
+    assert "summed over the frames" in printed and f"at most {most} in one" in printed
+
+
+def ffmpeg(*arguments):
+    if not shutil.which("ffmpeg"):
+        pytest.skip("ffmpeg is not installed")
+    subprocess.run(["ffmpeg", "-v", "error", *map(str, arguments)], check=True)
+    return Path(arguments[-1])
+
+
+def errors_in(path):
+    return [x.image for x in video.frames(Video("", path)) if isinstance(x.image, lp.UserError)]
+
+
+def test_trimmed_videos_and_longer_sound_are_whole_and_cut_files_are_not(clip):
+    whole = ffmpeg("-i", clip, "-c:v", "mpeg4", "-g", 99, "-movflags", "faststart", "whole.mp4")
+    files = [
+        ffmpeg("-ss", 1.5, "-i", whole, "-c", "copy", "-movflags", "faststart", "trimmed.mp4"),
+        ffmpeg(
+            "-i", whole, "-f", "lavfi", "-i", "sine=d=20", "-c:a", "flac", "-c:v", "copy", "a.mkv"
+        ),
+        ffmpeg("-i", whole, "-c:v", "mpeg2video", "-r", 25, "a.mts"),
+    ]
+    for file in files:
+        assert not errors_in(file)
+        write(file, file.read_bytes()[: file.stat().st_size // 2 + 1])
+        assert len(errors_in(file)) == 1
+
+
+def test_a_drawn_video_that_the_disk_cannot_hold_is_refused_and_removed(tmp_path, clip):
+    writer = video.VideoWriter(path := tmp_path / "a.mp4", 10, (160, 128))
+    writer.add(draw_scene(0).image)
+    writer._writer.release()
+    write(path, path.read_bytes()[:100])
+    with pytest.raises(lp.UserError, match="a.mp4 cannot be written"):
+        writer.close()
+    assert not path.exists()

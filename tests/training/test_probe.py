@@ -18,7 +18,7 @@ def test_the_solver_equals_scikit_learns(monkeypatch):
     head.fit_to_features(pooled)
     solve_head(head, pooled, labels, weights)
     scaled = ((pooled - pooled.mean(0)) / pooled.std(0, correction=0)).numpy()
-    oracle = LogisticRegression(C=0.5 / _PENALTY, tol=1e-8).fit(
+    oracle = LogisticRegression(alpha=2 * _PENALTY, tol=1e-8).fit(
         scaled, labels.numpy(), weights.numpy()
     )
     ours = torch.stack(head.predict(lp.Features((), pooled, (0, 0)))).detach()

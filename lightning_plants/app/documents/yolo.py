@@ -15,6 +15,7 @@ from lightning_plants.core.images import Size
 from lightning_plants.datamodules.formats import writing
 from lightning_plants.datamodules.formats.records import Thing
 from lightning_plants.datamodules.formats.yolo_rows import numbers_in, parse_row, row_text
+from lightning_plants.datamodules.shapes import box_outline
 
 
 class YoloDocument(Document):
@@ -27,6 +28,7 @@ class YoloDocument(Document):
         self, content: bytes | None, size: Size, names: Sequence[str], keypoints: bool
     ) -> None:
         self._size, self._names, self._end = size, names, line_end(content)
+        self._keypoints = keypoints
         self._lines, self.entries = (content or b"").decode().splitlines(keepends=True), {}
         for place, line in enumerate(self._lines):
             if text := row_text(line.rstrip("\r\n")):
@@ -62,6 +64,15 @@ class YoloDocument(Document):
         self._lines.append(("" if last[-1] in "\r\n" else self._end) + line + self._end)
 
     def content(self) -> bytes:
+        """The file. Beside a polygon each box becomes one too, as other tools refuse a mix."""
+        texts = {place: row_text(line.strip("\r\n")) for place, line in enumerate(self._lines)}
+        rows = {place: parse_row(text, self._keypoints) for place, text in texts.items() if text}
+        if any(row.outline is not None for row in rows.values()):
+            for place, row in rows.items():
+                if row.outline is None:
+                    corners = Thing("_", list(row.box), [box_outline(row.box)])
+                    line = writing.yolo_line(corners, row.label, (1, 1))
+                    self._lines[place] = self._lines[place].replace(texts[place], line)
         return "".join(self._lines).encode()
 
 

@@ -54,8 +54,9 @@ function actionsOf(page) {
     "are-to-do": settle(false),
     "download-picture": async () => download(await api.blob(page.overlayPath("drawing")), `${stem()}_result.jpg`),
     "download-table": () => {
-      const { name, classes } = page.photo;
-      const rows = classes.length ? classes : page.found.map((own) => [own.name, own.score, ...own.box]);
+      const { name, classes, unknown } = page.photo;
+      const ranked = unknown ? [["unknown", ""], ...classes] : classes;
+      const rows = classes.length ? ranked : page.found.map((own) => [own.name, own.score, ...own.box]);
       const titles = ["image", "class", page.model.unit, ...(classes.length ? [] : ["x1", "y1", "x2", "y2"])];
       download(csv([titles, ...rows.map((row) => [name, ...row])]), `${stem()}_result.csv`);
     },

@@ -153,9 +153,9 @@ export class Page {
     const ahead = [1, -1].map((by) => this.list?.neighbour(by)).filter((number) => number >= 0);
     ahead.forEach((number) => this.pictures(number).catch(() => {}));
     if (!this.model || !photo || photo.size[0] === 1) return;
-    const { objects, classes } = await this.proposals(photo.number);
+    const { objects, classes, unknown } = await this.proposals(photo.number);
     editor.proposed = objects;
-    photo.classes = classes;
+    Object.assign(photo, { classes, unknown });
     this.refresh();
     ahead.forEach((number) => this.proposals(number).catch(() => {}));
     await this.overlay();

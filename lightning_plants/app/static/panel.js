@@ -28,11 +28,12 @@ function results(page) {
   if (!photo?.classes) return [];
   if (photo.classes.length) {
     const accepts = isEditable && folder.classes && model.names_class;
-    return photo.classes.map(([name, number]) => {
+    const lines = photo.classes.map(([name, number]) => {
       const value = model.unit === "value" ? String(Number(number.toPrecision(4))) : `${(100 * number).toFixed(1)}%`;
       const properties = accepts ? { onclick: () => page.choose(name) } : {};
       return line(accepts ? "button" : "div", page.colourOf(name), name, value, properties);
     });
+    return photo.unknown ? [make("b", {}, "Unknown: unlike all the training photos."), ...lines] : lines;
   }
   const counts = [...counted(isEditable ? editor.proposals : page.found)];
   const lines = counts.map(([name, count]) => line("div", page.colourOf(name), name, count));

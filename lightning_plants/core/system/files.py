@@ -32,6 +32,20 @@ def cache_folder() -> Path:
 
 
 @contextmanager
+def naming_failure(path: Path) -> Iterator[None]:
+    """Name the file in any failure to write within the block."""
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, CannotWrite) or path.suffix == ".partial":  # which `atomic` names
+            raise
+        raise CannotWrite(
+            f"{path} cannot be written ({error.strerror or error}). Make room, or make the folder "
+            "writable."
+        ) from error
+
+
+@contextmanager
 def atomic(path: Path, keeps_mode: bool = False) -> Iterator[Path]:
     """Yield a sibling to write to, which replaces `path` only once it is whole and on disk."""
     partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")

@@ -11,10 +11,10 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from lightning_plants import __version__
 from lightning_plants.core.errors import UserError
 from lightning_plants.core.messages import by_caller
 from lightning_plants.core.system.files import RESULTS_MARK, write_text
+from lightning_plants.core.version import __version__
 
 LOCK = ".lock"
 

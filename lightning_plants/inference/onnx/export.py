@@ -28,10 +28,16 @@ class _Graph(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.model, self.names = model, model.task.output_names
+        if model.novelty:
+            self.names += ("unknown",)
 
     def forward(self, pixels: Tensor, threshold: Tensor | float = 0.0) -> tuple[Tensor, ...]:
         images = self.model.preprocessing.normalise(pixels.permute(0, 3, 1, 2))
-        outputs: Outputs = self.model.head.outputs(self.model.encoder(images), threshold)
+        outputs: Outputs = self.model.head.outputs(
+            features := self.model.encoder(images), threshold
+        )
+        if self.model.novelty:
+            outputs["unknown"] = self.model.novelty(features.pooled)
         return tuple(outputs[name] for name in self.names)
 
 

@@ -58,16 +58,23 @@ class ExportedModel(nn.Module):
         saved = ModelFile.described(path, self._session.get_modelmeta().custom_metadata_map)
         self.task, self.class_names, self.threshold = saved.task, saved.class_names, saved.threshold
         self.architecture, self.calibration = saved.architecture, saved.calibration
-        self.lineage = saved.lineage
+        self.lineage, self.sizes = saved.lineage, saved.sizes
         self.preprocessing = _UpToTheCanvas(**vars(saved.preprocessing))
 
     def predict(self, pixels: Tensor, threshold: float = 0.001) -> list[Any]:
+        return self.predict_with_unknown(pixels, threshold)[0]
+
+    def predict_with_unknown(
+        self, pixels: Tensor, threshold: float
+    ) -> tuple[list[Any], list[bool]]:
         inputs = {"pixels": pixels.contiguous().cpu().numpy()}
         if self.task.labels.has_objects:
             inputs["threshold"] = np.array(threshold, np.float32)
         names = [output.name for output in self._session.get_outputs()]
         values = (torch.from_numpy(x).to(pixels.device) for x in self._session.run(names, inputs))
-        return by_image(dict(zip(names, values, strict=True)), len(pixels))
+        outputs = dict(zip(names, values, strict=True))
+        unknown = outputs.pop("unknown", torch.zeros(len(pixels), dtype=torch.bool))
+        return by_image(outputs, len(pixels)), unknown.tolist()
 
     def predict_with_losses(
         self, pixels: Tensor, targets: Targets, threshold: float

@@ -36,7 +36,7 @@ from lightning_plants.runs.training.trainer_setup import (
     quiet_lightning,
     trainer_choices,
 )
-from lightning_plants.runs.training.wandb_logger import start_wandb
+from lightning_plants.runs.training.wandb_logger import start_wandb, without_paths
 from lightning_plants.training.callbacks.best_weights import BestWeights
 from lightning_plants.training.callbacks.checkpoints import LastCheckpoint, read_position
 from lightning_plants.training.callbacks.history import History
@@ -156,7 +156,7 @@ class Job:
         with ExitStack() as undo:
             for logger in trainer.loggers:
                 undo.enter_context(serving_run(logger, self.history.earlier_epochs))
-                logger.log_hyperparams(yaml.safe_load(self.config))
+                logger.log_hyperparams(without_paths(yaml.safe_load(self.config)))
             try:
                 yield
                 exit_code = 0
@@ -211,6 +211,8 @@ class Job:
             save_model(self.module.average, self.folder.path / files.MODEL)
 
     def _finish(self, trainer: Trainer) -> None:
+        self.best.restore(self.module)
+        self.module.finish_model(self.device)
         self._save_best()
         evaluations = {
             split: score_model(self.module.average, self.data.loader(split, self.device))
@@ -248,14 +250,22 @@ class Job:
         self, folder: RunFolder, evaluations: Mapping[str, Evaluation], epoch: int
     ) -> list[Path]:
         ranks, module, data = self.trial.world_size, self.module, self.data
-        hardware = f"{describe_device(self.device)} in {self.trial.precision}"
-        hardware = f"{ranks} x {hardware}" if ranks > 1 else hardware
+        hardware = describe_device(self.device)
         is_plain = "train" in data.features and len(data.features["train"].probs) == 1  # a probe
-        augment = Augment(()) if is_plain else data.augment
-        rows, origin = self.history.rows, module.blueprint.origin
+        backbone = list(module.model.encoder.backbone.parameters())
+        frozen = sum(p.numel() for p in backbone if not p.requires_grad)
         return write_report(
             folder,
-            training=(rows, epoch, hardware, origin, augment, module.remarks),
+            training={
+                "rows": self.history.rows,
+                "best_epoch": epoch,
+                "hardware": f"{ranks} x {hardware}" if ranks > 1 else hardware,
+                "precision": self.trial.precision,
+                "weights": module.blueprint.origin,
+                "is_pretrained": module.blueprint.is_pretrained,
+                "frozen_share": frozen / max(1, sum(p.numel() for p in backbone)),
+                "augment": data.augment if epoch and not is_plain else Augment(()),
+            },
             name=folder.path.resolve().name,
             dataset=data.dataset,
             evaluations=evaluations,

@@ -20,6 +20,14 @@ class Recipe:
         """What runs of it are called."""
         return self.path.resolve().parent.name if self.path.stem == "config" else self.path.stem
 
+    @property
+    def has_empty_root(self) -> bool:
+        """Whether someone wrote `root:` and no folder. A dump of every setting has that too."""
+        data = self.settings.get("data")
+        arguments = data.get("init_args", data) if isinstance(data, dict) else None
+        is_written = isinstance(arguments, dict) and "cache_gb" not in arguments
+        return is_written and arguments.get("root", "") is None  # type: ignore[union-attr]
+
 
 def read_recipe(name: str | Path) -> Recipe:
     """Read a file by its path, or a shipped config as `mae_yolo` or `configs/mae_yolo.yaml`."""

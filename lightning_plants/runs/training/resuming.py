@@ -22,10 +22,11 @@ _FREE = re.compile(
 )
 
 
-def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flat_settings(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A config's settings under the names of their options, such as `model.lr`."""
     for key, value in settings.items():
         if key == "init_args" or (isinstance(value, dict) and not prefix):
-            yield from _flat(value, prefix or f"{key}.")
+            yield from flat_settings(value, prefix or f"{key}.")
         else:
             yield prefix + key, value
 
@@ -38,12 +39,12 @@ def changed_settings(
     Nor, unless it `is_resolved`, do those that it leaves to the data.
     """
     try:
-        before = dict(_flat(run.config))
+        before = dict(flat_settings(run.config))
     except UserError:
         return [f"its {CONFIG} cannot be read"]
     return [
         f"{name} was {before[name]}, and is now {value}"
-        for name, value in _flat(yaml.safe_load(config))
+        for name, value in flat_settings(yaml.safe_load(config))
         if before.get(name, value) != value
         and (is_resolved or value not in (None, "auto"))
         and (not _FREE.fullmatch(name) or (with_root and name == "data.root"))

@@ -1,6 +1,7 @@
 """A run's settings, through LightningCLI: configs, then their sample blocks, then the options."""
 
 import itertools
+import os
 import pydoc
 import re
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 import lightning_plants
 from lightning_plants import tasks
-from lightning_plants.core.errors import UserError, did_you_mean, raised_in_user_code
+from lightning_plants.core.errors import UserError, did_you_mean, raised_in_user_code, require
 from lightning_plants.core.messages import by_caller
 from lightning_plants.core.registry import DATASETS, HEADS, REGISTRIES, is_import_path, is_shipped
 from lightning_plants.core.run_folder import CONFIG_VERSION
@@ -33,6 +34,7 @@ Layer = dict[str, Any]  # settings, as a config holds them
 # Imported, so that a config can name one by its class alone.
 _MODULES = [getattr(lightning_plants, name) for name in tasks.MODULES]
 _FOR_DATALOADERS = {"classes", "image_size"}  # arguments of a module that a folder settles
+_PATH_OPTION = re.compile(r"--(data|model)\.(?:init_args\.)?(root|split_file|weights)")
 _DEFAULTS = {
     "data": {"class_path": f"{PlantData.__module__}.PlantData"},
     "trainer": {"devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False},
@@ -71,6 +73,12 @@ class Settings(LightningCLI):
         layers = [recipe.settings for recipe in self.recipes]
         self.config = self._parse(layers)
         on_sample = self.config.data.init_args.root is None and not self.full_size
+        for recipe in self.recipes if on_sample else ():
+            require(
+                not recipe.has_empty_root,
+                f"`root` is empty in {recipe.path}. Give your folder there or as --data.root; or "
+                "remove the line, for the synthetic sample.",
+            )
         if on_sample and any(recipe.sample for recipe in self.recipes):
             layers = [
                 layer for recipe in self.recipes for layer in (recipe.settings, recipe.sample)
@@ -143,7 +151,7 @@ class Settings(LightningCLI):
 
     def _parse(self, layers: list[Layer]) -> Namespace:
         configs = (f"--config={yaml.safe_dump(x, sort_keys=False)}" for x in (_DEFAULTS, *layers))
-        words = [*configs, *self.overrides]
+        words = [*configs, *_with_literal_paths(self.overrides)]
         # `${data.image_size}` is as short for `${data.init_args.image_size}` as the option is.
         short = re.compile(r"(\$\{(?:model|data)\.)(?!init_args|class_path)")
         try:
@@ -202,6 +210,7 @@ class Settings(LightningCLI):
         text = self.parser.dump(self.config, skip_unset=False)
         # Stored configs name the shipped modules by this path, wherever they are defined.
         text = re.sub(r"(class_path: lightning_plants\.tasks)\.\w+\.module\b", r"\1", text)
+        text = text.replace("${", "\\${")  # as in a folder's name; nothing is left to resolve
         return f"format_version: {CONFIG_VERSION}\n{text}"
 
     def _set_seed(self) -> None:
@@ -278,6 +287,21 @@ def _wrong_value(error: str) -> str:
         return error[:600].rstrip(".")
     name = ".".join(keys)
     return f"{by_caller(name, '--' + name)} takes {' or '.join(kinds)}, not '{value[1]}'"
+
+
+def _with_literal_paths(words: Sequence[str]) -> list[str]:
+    """Keep `: `, `#` or `${x}` in the name of a file that exists from being read as syntax."""
+    literal, rest = [], list(words)
+    while rest:
+        option, equals, value = (word := rest.pop(0)).partition("=")
+        match = _PATH_OPTION.fullmatch(option)
+        path = value if equals else "".join(rest[:1])
+        if match and path and os.path.lexists(Path(path).expanduser()):
+            rest = rest if equals else rest[1:]
+            layer = {match[1]: {"init_args": {match[2]: path.replace("${", "\\${")}}}
+            word = f"--config={yaml.safe_dump(layer)}"
+        literal.append(word)
+    return literal
 
 
 def _with_class_paths(overrides: Sequence[str]) -> list[str]:

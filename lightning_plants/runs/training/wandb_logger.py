@@ -21,6 +21,16 @@ def _run_id(run: Path) -> str:
     return file.read_text().strip()
 
 
+def without_paths(settings: Any) -> Any:
+    """A config for a logger, with each absolute path cut down to its last name."""
+    if isinstance(settings, dict):
+        return {key: without_paths(value) for key, value in settings.items()}
+    if isinstance(settings, list):
+        return list(map(without_paths, settings))
+    is_path = isinstance(settings, str) and Path(settings).is_absolute()
+    return Path(settings).name if is_path else settings
+
+
 def start_wandb(run: Path) -> WandbLogger | None:
     """A logger that writes under `run`, or None if W&B cannot start.
 
@@ -32,8 +42,10 @@ def start_wandb(run: Path) -> WandbLogger | None:
         return None
     import wandb
 
-    # Only what is logged leaves the machine: no console text, code or Git state.
-    settings: dict[str, Any] = {"console": "off", "disable_git": True, "disable_code": True}
+    # Only what is logged leaves the machine: no console text, code, command line or system state.
+    settings: dict[str, Any] = {"console": "off", "host": "", "x_save_requirements": False}
+    settings |= dict.fromkeys(("disable_git", "disable_code", "disable_job_creation"), True)
+    settings |= dict.fromkeys(("x_disable_meta", "x_disable_stats", "x_disable_machine_info"), True)
     try:
         mode = os.environ.get("WANDB_MODE")
         mode = mode or ("online" if wandb.login(verify=False, prompt=False) else "offline")

@@ -33,6 +33,10 @@ class Classify(Task):
     method = "Precision, recall and F1 are macro averages, over the classes that the split holds."
     output_names = ("chances",)
 
+    def is_telling(self, score: str, class_names: Sequence[str]) -> bool:
+        """Top-k is 1 by necessity among k classes or fewer."""
+        return not score.startswith("acc") or int(score[3:]) < len(class_names)
+
     def metric_class(self) -> Any:
         from lightning_plants.tasks.classify.metric import ClassMetric
 

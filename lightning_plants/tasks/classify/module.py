@@ -1,5 +1,7 @@
 """Naming the class of a whole image, by full training or by a probe on a frozen backbone."""
 
+from collections import defaultdict
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -7,13 +9,16 @@ import torch
 
 from lightning_plants.core.errors import check_range, require
 from lightning_plants.core.protocols import FitsToFeatures
+from lightning_plants.core.samples import evenly
 from lightning_plants.core.structures import Targets
 from lightning_plants.core.system.distributed import gathered
 from lightning_plants.datamodules.loading.feature_loader import FeatureLoader, Views
 from lightning_plants.datamodules.loading.order import balancing_weights
 from lightning_plants.datamodules.module import PlantData
 from lightning_plants.evaluation.scoring import score_model
+from lightning_plants.models.novelty import Novelty, reference_count
 from lightning_plants.tasks.classify import Classify
+from lightning_plants.training.callbacks.best_weights import BestWeights
 from lightning_plants.training.module import PlantModule
 from lightning_plants.training.optimizer import freeze_first
 from lightning_plants.training.preflight import is_sharded
@@ -98,6 +103,33 @@ class Classifier(PlantModule):
         outcome = "it stays frozen" if enough else "it is fine-tuned next"
         self.remarks.append(f"Probe: validation top-1 {top1:.3f} on the frozen backbone; {outcome}")
         return enough
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        self.average.novelty = None
+
+    def on_train_end(self) -> None:
+        """Fit the rule for unknown photos, unless a run will do so for its best epoch."""
+        callbacks = self.trainer.callbacks
+        if not any(isinstance(callback, BestWeights) for callback in callbacks):
+            self.finish_model(self.device)
+
+    @torch.no_grad()
+    def finish_model(self, device: torch.device) -> None:
+        """Fit the rule that marks photos `unknown`, on the features that the model has now."""
+        if not (data := self.data):
+            return
+        model = self.average.eval().to(device)
+        count = reference_count(model.encoder.feature_specs[-1].channels, len(model.class_names))
+        by_class = defaultdict(list)
+        for sample in data.photos("train"):
+            by_class[sample.label].append(sample)
+        in_turn = filter(None, chain.from_iterable(zip_longest(*by_class.values())))
+        splits = list(islice(in_turn, count)), evenly(data.photos("val"), _STATISTICS_IMAGES)
+        with self.trainer.precision_plugin.forward_context():  # as a probe's were, and are cached
+            store = FeatureStore(model, data, device)
+            train, val = (store.views(samples, {}).pooled[0] for samples in splits)
+        model.novelty = Novelty.fitted(train, val)
 
     def training_targets(self, targets: Targets) -> Targets:
         if not (smoothing := self.label_smoothing) or (classes := targets.classes) is None:

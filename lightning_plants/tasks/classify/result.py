@@ -1,7 +1,8 @@
 """A classifier's result for one photo."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ class ClassPrediction(Result):
     scores: np.ndarray  # (K,) probabilities
     labels: np.ndarray  # (K,) places in the model's class names
     names: list[str]
+    unknown: bool = False  # it is of none of the classes, and the ranking means little
 
     table: ClassVar = "classes.csv"
 
@@ -28,7 +30,11 @@ class ClassPrediction(Result):
     def assemble(cls, parts: dict[Tile, Any], model: Any, threshold: float, **fields: Any) -> Self:
         (probs,) = parts.values()
         scores, labels = (x.numpy() for x in probs.sort(descending=True))
-        return cls(scores, labels, [model.class_names[label] for label in labels], **fields)
+        names = [model.class_names[label] for label in labels]
+        return cls(scores, labels, names, bool(scores[0] < threshold), **fields)
+
+    def as_unknown(self) -> Self:
+        return replace(self, unknown=True)
 
     @property
     def name(self) -> str:
@@ -43,17 +49,21 @@ class ClassPrediction(Result):
 
     def draw(self, picture: Image.Image) -> tuple[Image.Image, Legend]:
         likeliest = zip(self.summary(), (COLOURS[0], "white", "white"), strict=False)
-        return picture, [(f"{name} {score:.2f}", colour) for (name, score), colour in likeliest]
+        legend = [(f"{name} {score:.2f}", colour) for (name, score), colour in likeliest]
+        if self.unknown:
+            legend = [("unknown", COLOURS[1]), (f"nearest: {self.name}", "white")]
+        return picture, legend
 
     @classmethod
     def image_columns(cls, class_names: Sequence[str]) -> list[str]:
-        return list(_RANKS[: 2 * len(class_names)])
+        return [*_RANKS[: 2 * len(class_names)], "unknown"]
 
     def image_row(self, class_names: Sequence[str]) -> list[Any]:
-        return [cell for name, score in self.summary()[:3] for cell in (name, rounded_score(score))]
+        ranks = ((name, rounded_score(score)) for name, score in self.summary()[:3])
+        return [*chain.from_iterable(ranks), self.unknown]
 
     def counted_names(self) -> Iterable[str]:
-        return [self.name]
+        return ["unknown" if self.unknown else self.name]
 
     @classmethod
     def difference(cls, pairs: Sequence[tuple[Any, Any]], threshold: float) -> str | None:

@@ -79,7 +79,7 @@ def errors(subject: Subject) -> Iterator[Block]:
             pairs.update([(gt_label, -1), (-1, pred_label)])
         else:
             pairs[gt_label, pred_label] += 1
-    yield from plots.confusion(pairs, [*names, "(nothing)"], "objects", f"{about}, at IoU 0.5")
+    yield from plots.confusion(pairs, [*names, plots.NOTHING], "objects", f"{about}, at IoU 0.5")
 
     split, images = subject.split_of(subject.inspected), match_images(subject.inspected)
     worst = sorted(images, key=lambda image: -image.num_errors)[:_WORST]

@@ -15,7 +15,11 @@ if TYPE_CHECKING:
     from lightning_plants.core.structures import Batch
     from lightning_plants.core.task import ReportSections, TargetMaker
 
-_SCORES = {"miou": Score("mIoU"), "dice": Score("Dice")}
+_SCORES = {
+    "miou": Score("mIoU"),
+    "dice": Score("Dice"),
+    "foreground_dice": Score("foreground Dice"),
+}
 
 
 @register_task("semantic")
@@ -25,9 +29,12 @@ class Semantic(Task):
     labels = PIXEL_CLASSES
     scores = _SCORES
     monitor = "miou"
-    headline = ("miou", "dice", "untouched_miou")
+    headline = ("miou", "foreground_dice", "untouched_miou")
     class_scores = ("miou",)
-    method = "IoU and Dice count each photo's own pixels, and their means include the background."
+    method = (
+        "IoU and Dice count each photo's own pixels. Their means include the background, and that "
+        "of foreground Dice leaves it out."
+    )
     output_names = ("chances",)
     formats = default_formats = ("masks",)
 
