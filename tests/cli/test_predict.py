@@ -54,7 +54,8 @@ def test_written_labels_read_back_unchanged(cli, run, photos, kind):
     dataset = lp.read_dataset("out")
     assert (dataset.format, dataset.class_names) == (kind, lp.load(run).class_names)
     for sample, found in zip(dataset.samples, lp.load(run).predict(photos, 0.05), strict=True):
-        np.testing.assert_allclose(sample.boxes, found.boxes, atol=0.011)
+        atol = 0.5 if kind == "voc" else 0.011  # VOC holds whole pixels
+        np.testing.assert_allclose(sample.boxes, found.boxes, atol=atol)
         assert sample.labels.tolist() == found.labels.tolist()
 
 

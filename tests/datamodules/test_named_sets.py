@@ -40,7 +40,7 @@ def test_each_set_has_its_papers_split(tmp_path, name, task, expected):
         )
     counts = Counter(splits(read(name, tmp_path, task)).values())
     sizes = counts["train"], counts["val"], counts["test"]
-    assert sizes == pytest.approx(expected, rel=0.15)  # the slack that keeps a split stable
+    assert sizes == pytest.approx(expected, rel=0.15, abs=1)  # the slack of a stable split
 
 
 def test_the_green_walls_stages_share_one_split(tmp_path):

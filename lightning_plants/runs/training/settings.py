@@ -35,6 +35,7 @@ Layer = dict[str, Any]  # settings, as a config holds them
 _MODULES = [getattr(lightning_plants, name) for name in tasks.MODULES]
 _FOR_DATALOADERS = {"classes", "image_size"}  # arguments of a module that a folder settles
 _PATH_OPTION = re.compile(r"--(data|model)\.(?:init_args\.)?(root|split_file|weights)")
+_ESCAPED = "$\ue000{"  # stands in for `\${`, as jsonargparse resolves a value more than once
 _DEFAULTS = {
     "data": {"class_path": f"{PlantData.__module__}.PlantData"},
     "trainer": {"devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False},
@@ -154,10 +155,15 @@ class Settings(LightningCLI):
         words = [*configs, *_with_literal_paths(self.overrides)]
         # `${data.image_size}` is as short for `${data.init_args.image_size}` as the option is.
         short = re.compile(r"(\$\{(?:model|data)\.)(?!init_args|class_path)")
+        words = [short.sub(r"\1init_args.", word.replace("\\${", _ESCAPED)) for word in words]
         try:
-            return self.parser.parse_args([short.sub(r"\1init_args.", word) for word in words])
+            config = self.parser.parse_args(words)
         except (ArgumentError, OmegaConfBaseException) as error:
             raise UserError(self._explain(str(error))) from error
+        for key, value in list(config.items()):
+            if isinstance(value, str) and _ESCAPED in value:
+                config[key] = value.replace(_ESCAPED, "${")
+        return config
 
     def _explain(self, error: str) -> str:
         """Turn jsonargparse's complaint, which can run over many lines, into one message."""
@@ -207,7 +213,7 @@ class Settings(LightningCLI):
 
     def dump(self) -> str:
         """The resolved settings, as a config that reruns the run."""
-        text = self.parser.dump(self.config, skip_unset=False)
+        text = self.parser.dump(self.config, skip_unset=False, skip_validation=True)
         # Stored configs name the shipped modules by this path, wherever they are defined.
         text = re.sub(r"(class_path: lightning_plants\.tasks)\.\w+\.module\b", r"\1", text)
         text = text.replace("${", "\\${")  # as in a folder's name; nothing is left to resolve
