@@ -132,7 +132,8 @@ class Predictor:
         pipeline = Pipeline(kind, model, self.device, preprocessing, threshold, batch_size)
         if tile is None and task.labels.has_objects and model.sizes and not preprocessing.tile:
             side = max(model.sizes["photo"], MIN_SIDE)
-            pipeline.choose_tile = TileChooser(replace(pipeline, threshold=usual), side)
+            share = max(1, model.sizes["object"]) / model.sizes["photo"]
+            pipeline.choose_tile = TileChooser(replace(pipeline, threshold=usual), side, share)
         return pipeline
 
     def stream(
