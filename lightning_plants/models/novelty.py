@@ -1,6 +1,5 @@
 """The rule by which a classifier marks a photo `unknown`: it is far from every training photo."""
 
-import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-_ACCEPTED = 0.98  # the share of photos like validation's that the limit lets pass
-_ENOUGH = 20  # validation photos; with fewer, the training photos' own distances count too
+_ACCEPTED = 0.96  # the share of photos like validation's that the limit lets pass
+_ENOUGH = 20  # validation photos; with fewer, the training photos' own distances always count
+_ALIKE = 0.85  # the least ratio of their median to validation's, at which they count otherwise
 _MOST_NUMBERS = 400_000  # in the references, so that a small model stays small
 
 
@@ -27,14 +27,17 @@ class Novelty:
 
     @classmethod
     def fitted(cls, train: Tensor, val: Tensor) -> Self:
-        """Fit the limit on validation, as a conformal quantile of its distances."""
+        """Fit the limit as a quantile of validation's distances.
+
+        A few dozen distances place a quantile badly, so those among the training photos join them,
+        unless fine-tuning or related photos have made these smaller.
+        """
         references = F.normalize(train.float().cpu()).half()
         distances = _distances(val.cpu(), references)
-        if len(val) < _ENOUGH and len(train) > 1:
-            similarities = (references.float() @ references.float().T).fill_diagonal_(-1)
-            distances = torch.cat([distances, 1 - similarities.amax(1)])
-        rank = min(len(distances), math.ceil((len(distances) + 1) * _ACCEPTED))
-        return cls(references, distances.kthvalue(rank).values.item() * 1.01 + 1e-3)
+        own = 1 - (references.float() @ references.float().T).fill_diagonal_(-1).amax(1)
+        if len(val) < _ENOUGH or own.median() > _ALIKE * distances.median():
+            distances = torch.cat([distances, own])
+        return cls(references, distances.quantile(_ACCEPTED, interpolation="higher").item() + 1e-3)
 
     def __call__(self, pooled: Tensor) -> Tensor:
         return _distances(pooled, self.references) > self.limit

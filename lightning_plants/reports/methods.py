@@ -175,7 +175,7 @@ def _scoring(subject: Subject) -> str:
     if getattr(subject.model, "novelty", None):
         sentences.append(
             "In use, a photo is marked unknown if its features are further from the nearest "
-            "training photo's, by cosine distance, than those of 98% of the validation photos."
+            "training photo's, by cosine distance, than those of 96% of photos of known classes."
         )
     if any(evaluation.intervals for evaluation in subject.evaluations.values()):
         sentences.append(

@@ -28,10 +28,12 @@ def classifier(tmp_path_factory):
     return lp.fit("classify", home / "set", out=home / "run", model=model, **settings)
 
 
-def test_the_limit_passes_98_in_100_like_validation_and_stops_others():
+def test_the_limit_passes_96_in_100_like_validation_and_stops_others():
     known, others = torch.randn(4000, 16) + 3, torch.randn(500, 16) - torch.arange(16.0) / 2
     rule = Novelty.fitted(known[:300], known[300:800])
-    assert 0.005 < rule(known[800:]).float().mean() < 0.035 and rule(others).all()
+    assert 0.02 < rule(known[800:]).float().mean() < 0.06 and rule(others).all()
+    of_frames = Novelty.fitted(known[:20].repeat(100, 1), known[300:800])
+    assert 0.02 < of_frames(known[800:]).float().mean() < 0.06
 
 
 def test_a_black_frame_is_unknown_in_results_tables_and_totals(classifier, cli):

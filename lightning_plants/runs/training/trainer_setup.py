@@ -66,7 +66,9 @@ def trainer_choices(settings: Settings) -> dict[str, Any]:
             "Use 32-true, bf16-mixed or 16-mixed.",
         )
     if asked.benchmark is None and not asked.deterministic:
-        chosen["benchmark"] = on_gpu  # shapes are static, so cuDNN's search is paid once
+        # cuDNN searches anew for each shape, and an R-CNN's number of regions varies.
+        head = settings.model.heads.find(settings.model.blueprint.architecture.head)
+        chosen["benchmark"] = on_gpu and getattr(head, "static", False)
     chosen |= engine(asked, str(accelerator))
     chosen["plugins"].append(AtomicCheckpointIO())
     has_checkpoints = any(isinstance(c, Checkpoint) for c in as_list(asked.callbacks))
