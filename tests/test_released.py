@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import lightning_plants as lp
 from helpers import REPO
@@ -68,12 +69,19 @@ def test_a_version_3_run_predicts_and_knows_its_images():
     assert run.trained_on(images) == [True, False] and images[1] in stats.images
 
 
+def test_a_version_3_classifier_keeps_its_rule_for_unknown_photos_and_its_lineage():
+    model = lp.load(THIRD / "classifier.safetensors", "cpu")
+    results = model.predict([THIRD / "data/a.png", Image.new("RGB", (4, 4), "blue")])
+    assert [result.unknown for result in results] == [False, True]
+    assert sum(model.model.lineage.holds(lp.read_dataset(THIRD / "data", "regress").samples)) == 16
+
+
 def test_a_version_3_checkpoint_loads_alone_and_resumes_to_the_unbroken_runs_score(tmp_path):
     shutil.copytree(THIRD, tmp_path, dirs_exist_ok=True)
     alone = shutil.copy("stopped/checkpoints/last.ckpt", "alone.ckpt")
     assert lp.Regressor.load_from_checkpoint(alone).average.class_names == ["cover"]
     run = lp.fit("stopped/config.yaml", out="stopped", resume=True)
-    assert run.metrics["val"] == pytest.approx(lp.Run(THIRD).metrics["val"], rel=1e-3)
+    assert run.metrics["val"]["mae"] == pytest.approx(lp.Run(THIRD).metrics["val"]["mae"], rel=1e-3)
 
 
 def test_a_samples_checksum_stays_what_saved_runs_hold():

@@ -108,3 +108,5 @@ data:
     tile: null
     area_limits: null
     window: null
+    box_layout: null
+    value_range: null
