@@ -123,8 +123,12 @@ def _recipe(subject: Subject) -> str:
     if model["averaging"]:
         weights += f", averaged over about the last {model['averaging']:.0%} of the steps,"
     augmentations = (f"{k.replace('_', ' ')} ({p:.0%})" for k, p in training.augment.probs.items())
+    was_probed = training.is_pretrained and model.get("probe_first") is not None
     sentences = [
-        f"It was trained for {length} {machine} by {optimizer}, with "
+        "The head started from an L2-penalised logistic regression on the backbone's features."
+        if was_probed
+        else "",
+        f"The model was trained for {length} {machine} by {optimizer}, with "
         f"{_listed(_settings(config, training))}.",
         "The backbone was frozen." if frozen == 1 else "",
         f"The backbone's first layers, with {frozen:.0%} of its parameters, were frozen."

@@ -32,6 +32,7 @@ def agreement(subject: Subject) -> Iterator[Block]:
     scatter.axline((gt_values[0], gt_values[0]), slope=1, color="0.6", linewidth=1)
     scatter.scatter(gt_values, pred_values, **dots)
     scatter.set(xlabel=f"true {name}", ylabel=f"predicted {name}")
+    scatter.set_aspect("equal", "datalim")
     differences.scatter((gt_values + pred_values) / 2, errors, **dots)
     for level, style in ((bias, "-"), (bias - spread, "--"), (bias + spread, "--")):
         differences.axhline(level, color="0.6", linewidth=1, linestyle=style)
