@@ -234,7 +234,8 @@ class PlantData(LightningDataModule):
     @cached_property
     def pixels(self) -> Pixels:
         """The decoded images. The one decoding serves both the cache and the checks."""
-        match_range((reader := self.reader).dataset, self.preprocessing.value_range)
+        (reader := self.reader).readmit(self.stored_split)
+        match_range(reader.dataset, self.preprocessing.value_range)
         with contextlib.suppress(UnreadableImage):
             limit = int(self.cache_gb * 1e9)
             return Pixels(

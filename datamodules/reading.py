@@ -1,7 +1,7 @@
 """From a folder to a checked and split data set."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ from lightning_plants.datamodules.formats.choice import (
     task_for,
 )
 from lightning_plants.datamodules.formats.given_splits import apply_given_splits
+from lightning_plants.datamodules.formats.missing_labels import UNFINISHED
 from lightning_plants.datamodules.formats.source import Source
 from lightning_plants.datamodules.formats.yolo_description import folder_of
 from lightning_plants.datamodules.matching import RANGE_NOTE
@@ -76,6 +77,16 @@ class DatasetReader:
     @property
     def usable(self) -> list[Sample]:
         return not_excluded(self.dataset.samples)
+
+    def readmit(self, sides: Mapping[str, str]) -> None:
+        """Take back images with no label file that a stored run used as background."""
+        left_out = self.dataset.notes.pop(UNFINISHED, [])
+        names = sides.keys() & left_out
+        for sample in self.dataset.samples:
+            if sample.name in names:
+                sample.split = sides[sample.name]
+        if rest := [name for name in left_out if name not in names]:
+            self.dataset.notes[UNFINISHED] = rest
 
     def check(self) -> None:
         """Refuse, with every fault in the labels and the images at once."""

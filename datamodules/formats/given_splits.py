@@ -1,19 +1,20 @@
 """Splits that the user made: in a split file, in the labels, in list files, or as folders."""
 
-import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from lightning_plants.core.errors import comma_list
-from lightning_plants.core.samples import Sample, not_excluded
+from lightning_plants.core.samples import EXCLUDED, Sample, not_excluded
 from lightning_plants.datamodules.folder import Fault, parent, stem
 from lightning_plants.datamodules.formats.layout import PathIndex, fold, split_named
-from lightning_plants.datamodules.formats.progress import PROGRESS_FILE, Progress
+from lightning_plants.datamodules.formats.missing_labels import (
+    UNFINISHED,
+    recorded_progress,
+    unfinished,
+)
 from lightning_plants.datamodules.formats.source import Source
-
-_OF_NO_OBJECTS = re.compile(r"(^|/)(backgrounds?|negatives?|empty)(_images)?(/|$)", re.IGNORECASE)
 
 
 def apply_given_splits(source: Source, samples: Sequence[Sample]) -> None:
@@ -27,7 +28,11 @@ def apply_given_splits(source: Source, samples: Sequence[Sample]) -> None:
         if first in members and members[first] == members.get(second):
             del members[second]
             source.warn("A split that repeats another was passed over", f"{second} is {first}")
-    _leave_out_to_do(source, samples)
+    labelled = source.labelled
+    to_do, empty = recorded_progress(source) if labelled is not None else (set(), set())
+    for sample in samples:
+        if sample.name in to_do and sample.name not in (labelled or ()):
+            source.exclude(sample, "the app lists them as still to do")
     samples = not_excluded(samples)
     for sample in samples:
         named = [s for s in ("val", "test", "train") if sample.name in members.get(s, ())]
@@ -41,35 +46,15 @@ def apply_given_splits(source: Source, samples: Sequence[Sample]) -> None:
         for sample in samples:
             if sample.split is None:
                 source.exclude(sample, "they are in none of the splits")
-    if source.labelled is not None:
-        _note_unlabelled(source, not_excluded(samples), source.labelled)
-
-
-def _leave_out_to_do(source: Source, samples: Sequence[Sample]) -> None:
-    """Images that the app lists as not yet labelled are no background, unless they are by now."""
-    files = [name for name in source.named(".json") if name.rpartition("/")[2] == PROGRESS_FILE]
-    for file in files if source.labelled is not None else ():
-        to_do = Progress.parse(source.bytes(file), file).to_do
-        waiting = {posixpath.join(parent(file), name) for name in to_do} - (
-            source.labelled or set()
-        )
+    if labelled is not None:
+        samples = not_excluded(samples)
+        waiting = unfinished((sample.name for sample in samples), labelled | empty)
         for sample in samples:
             if sample.name in waiting:
-                source.exclude(sample, "the app lists them as still to do")
-
-
-def _note_unlabelled(source: Source, samples: Sequence[Sample], labelled: set[str]) -> None:
-    """No label file means no objects, unless a whole folder has none and is not named for that."""
-    worked_on = {parent(sample.name) for sample in samples if sample.name in labelled}
-    for sample in samples:
-        if sample.name in labelled:
-            continue
-        folder = parent(sample.name)
-        if folder in worked_on or _OF_NO_OBJECTS.search(folder):
-            source.warn("Images with no label file count as having no objects", sample.name)
-        else:
-            why = "their folder has no label files at all; empty ones would make them background"
-            source.exclude(sample, why)
+                sample.split = EXCLUDED
+                source.warn(UNFINISHED, sample.name)
+            elif sample.name not in labelled:
+                source.warn("Images with no label file count as having no objects", sample.name)
 
 
 def listed_images(source: Source, file: str, index: PathIndex) -> list[str]:

@@ -82,6 +82,11 @@ def stem_without_role(name: str) -> str:
     return _ENDING.sub("", stem(name))
 
 
+def in_number_order(name: str) -> list[object]:
+    """A key that sorts `frame9` before `frame10`."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d{1,18})", name))]
+
+
 def fold(name: str) -> str:
     """A name as Windows and macOS compare it, also where a web tool has percent-encoded it."""
     return unicodedata.normalize("NFC", unquote(name)).casefold()

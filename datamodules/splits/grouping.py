@@ -8,6 +8,7 @@ import numpy as np
 
 from lightning_plants.core.images import capture_time
 from lightning_plants.core.samples import EXCLUDED, Dataset, Sample
+from lightning_plants.datamodules.formats.layout import in_number_order
 from lightning_plants.datamodules.formats.source import Source
 from lightning_plants.datamodules.splits import name_groups
 from lightning_plants.datamodules.splits.clusters import Clusters
@@ -134,7 +135,7 @@ def _blocks_of_time(
     is_timed = all(times.values())
 
     def order(place: int) -> tuple[object, ...]:
-        return is_timed and times[place], name_groups.in_number_order(samples[place].name)
+        return is_timed and times[place], in_number_order(samples[place].name)
 
     sizes = Counter(samples[place].label for place in members)
     seen: Counter[int | None] = Counter()

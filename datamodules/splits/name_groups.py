@@ -62,11 +62,6 @@ def roboflow_copies(samples: Sequence[Sample]) -> Groups:
     return groups
 
 
-def in_number_order(name: str) -> list[object]:
-    """A key that sorts `frame9` before `frame10`."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d{1,18})", name))]
-
-
 def numbered_runs(samples: Sequence[Sample]) -> Groups:
     """The images whose names differ in their last number alone, in its order."""
     runs = defaultdict(list)

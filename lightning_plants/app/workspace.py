@@ -21,6 +21,7 @@ from lightning_plants.core.value_range import Span
 from lightning_plants.datamodules.folder import suffix
 from lightning_plants.datamodules.formats.choice import FORMATS, choose_format
 from lightning_plants.datamodules.formats.csv_table import APP_TABLE
+from lightning_plants.datamodules.formats.missing_labels import unfinished
 from lightning_plants.datamodules.formats.progress import PROGRESS_FILE, Progress
 from lightning_plants.datamodules.formats.records import needs_turning
 from lightning_plants.datamodules.formats.source import Source
@@ -120,8 +121,10 @@ class Workspace:
                 return "".join(DONE if name in known else TO_DO for name in self.photos)
             done = self.store.labelled | (self._progress.empty if self._progress else set())
             is_open = self._progress or self.store.lists_images or not done
+            waiting = set(self.photos) if is_open else unfinished(self.photos, done)
             return "".join(
-                DONE if name in done else TO_DO if is_open else NO_FILE for name in self.photos
+                DONE if name in done else TO_DO if name in waiting else NO_FILE
+                for name in self.photos
             )
 
     def settle(self, are_empty: bool) -> None:

@@ -57,6 +57,7 @@ def images_to_score(
             reader = open_folder(folder, Options(task.name, **as_in_run))
     match_range(reader.dataset, model.preprocessing.value_range)
     if is_runs:
+        reader.readmit(run.side_by_name)
         _restore_split(run, reader.usable, split, folder)
     elif not any(sample.split for sample in reader.usable):
         for sample in reader.usable:
