@@ -239,6 +239,13 @@ def parts_of(source: PathLike, parts: Mapping[str, str | None] | None) -> dict[s
     return {kind: name for kind, name in named if name}
 
 
+def taken_novelty(tensors: dict[str, Tensor]) -> Novelty | None:
+    """Take the rule for unknown photos out of a file's tensors, if it has one."""
+    if _LIMIT not in tensors:
+        return None
+    return Novelty(tensors.pop(_REFERENCES), tensors.pop(_LIMIT).item())
+
+
 def load_model(source: PathLike, parts: Mapping[str, str | None] | None = None) -> Model:
     """Rebuild a saved model on the CPU, in eval mode.
 
@@ -249,8 +256,7 @@ def load_model(source: PathLike, parts: Mapping[str, str | None] | None = None) 
     saved = ModelFile.read(source)
     model = saved.build(parts_of(source, parts))
     architecture, tensors = model.architecture, saved.tensors()
-    if _LIMIT in tensors:
-        model.novelty = Novelty(tensors.pop(_REFERENCES), tensors.pop(_LIMIT).item())
+    model.novelty = taken_novelty(tensors)
     try:
         model.load_state_dict(tensors)
     except RuntimeError as error:

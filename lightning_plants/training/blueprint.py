@@ -11,7 +11,7 @@ from lightning_plants.core.run_folder import RunFolder
 from lightning_plants.core.system.output_folder import PathLike
 from lightning_plants.core.task import Task
 from lightning_plants.models.ancestry import Ancestry
-from lightning_plants.models.file import ModelFile, import_parts
+from lightning_plants.models.file import ModelFile, import_parts, taken_novelty
 from lightning_plants.models.model import Architecture, Model, task_of
 from lightning_plants.models.transfer import carry_weights, with_backbone_of, with_head_of
 
@@ -85,4 +85,5 @@ class Blueprint:
         model = self.build(saved.class_names, saved.preprocessing)
         model.threshold, model.calibration = saved.threshold, saved.calibration
         model.lineage, model.sizes = saved.lineage, saved.sizes
+        model.novelty = taken_novelty(saved.tensors())
         return model if model.architecture == saved.architecture else None

@@ -25,9 +25,9 @@ def predict_batch(model: Model, batch: Any, converter: TensorBatches | None) -> 
         frames = list(map(Frame, names, (image.permute(1, 2, 0).numpy() for image in images)))
         # The Trainer holds every result, so each keeps only a JPEG of its image for `plot`.
         origins = list(map(Frame, names, (x.numpy().tobytes() for x in encode_jpeg(images, 90))))
-    device = device_of(model)
+    device, threshold = device_of(model), model.threshold if model.task.labels.has_objects else 0
     pipeline = Pipeline(
-        model.task.result_class(), model, device, model.preprocessing, model.threshold, BATCH_SIZE
+        model.task.result_class(), model, device, model.preprocessing, threshold, BATCH_SIZE
     )
     with without_autocast(device):
         results = list(pipeline(frames, threads=3))

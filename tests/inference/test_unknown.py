@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torch.utils.data import DataLoader
 
 import lightning_plants as lp
-from helpers import table, write
+from helpers import plain_trainer, table, write
 from lightning_plants.models.novelty import Novelty
 
 BLACK = Image.new("RGB", (40, 40))
@@ -49,6 +50,15 @@ def test_a_black_frame_is_unknown_in_results_tables_and_totals(classifier, cli):
 def test_a_threshold_marks_unsure_photos_unknown_too(classifier):
     photos = [leaf(seed, 0) for seed in range(200, 210)]
     assert all(result.unknown for result in classifier.model.predict(photos, threshold=1))
+
+
+def test_a_trainer_predicts_unknown_as_the_loaded_model_does(classifier):
+    photos = [BLACK, *(leaf(seed, 1) for seed in range(200, 205))]
+    batch = torch.from_numpy(np.stack(photos)).permute(0, 3, 1, 2)
+    module = lp.Classifier(weights=str(classifier))
+    module.average.threshold = 1.0  # a detector's setting, which names no photo unknown
+    (results,) = plain_trainer().predict(module, DataLoader(list(batch), 6))
+    assert [r.unknown for r in results] == [r.unknown for r in classifier.model.predict(photos)]
 
 
 @pytest.mark.slow
