@@ -19,7 +19,10 @@ def _plain(value: Any) -> Any:
 def _with_labels(sample: Sample, image: object) -> int:
     """A checksum of a sample's labels, and of what stands for its image."""
     labels = sample.label, sample.labels, sample.boxes, sample.shapes, sample.crowds, sample.region
-    checksum = zlib.crc32(ascii([image, sample.mask, *map(_plain, labels)]).encode())
+    # Stored runs hold checksums of this text, which the mask's later fields must not change.
+    mask = ascii(sample.mask).replace(", is_blurred=False)", ")")
+    parts = ascii(image), mask, *(ascii(_plain(part)) for part in labels)
+    checksum = zlib.crc32(f"[{', '.join(parts)}]".encode())
     if sample.mask:
         checksum = zlib.crc32((sample.root / sample.mask.name).read_bytes(), checksum)
     return checksum

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,9 +10,9 @@ import torch
 from PIL import Image
 
 import lightning_plants as lp
-from helpers import REPO
+from helpers import REPO, write
 from lightning_plants.core.identity import ImageId
-from lightning_plants.core.samples import Sample
+from lightning_plants.core.samples import MaskFile, Sample
 from lightning_plants.datamodules.checksums import released_checksum
 from lightning_plants.datamodules.formats.progress import Progress
 from lightning_plants.datamodules.synthetic.sample import sample_folder
@@ -88,3 +89,7 @@ def test_a_samples_checksum_stays_what_saved_runs_hold():
     boxes, labels = np.array([[1, 2, 3, 4]], np.float32), np.array([1])
     sample = Sample(REPO, "a.jpg", (9, 9), boxes, labels, [[boxes.reshape(2, 2)]], stamp=(77, 1))
     assert released_checksum(sample) == 3997292966
+    write(Path("m.png"), b"x")
+    mask = MaskFile("m.png", {0: 0, 255: 1}, True, 0)
+    masked = Sample(Path(), "a.jpg", (9, 9), boxes[:0], labels, mask=mask, stamp=(77, 1))
+    assert released_checksum(masked) == 2599322808
