@@ -18,6 +18,7 @@ from lightning_plants.core.labels import BOXES
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import Dataset, Sample, evenly
 from lightning_plants.core.system.distributed import current_rank, gathered
+from lightning_plants.core.system.threads import serial_blas
 from lightning_plants.core.task import Task, task_named
 from lightning_plants.core.tiles import checked_side
 from lightning_plants.datamodules.augment.pipeline import Augment, Augmentation
@@ -236,7 +237,7 @@ class PlantData(LightningDataModule):
         """The decoded images. The one decoding serves both the cache and the checks."""
         (reader := self.reader).readmit(self.stored_split)
         match_range(reader.dataset, self.preprocessing.value_range)
-        with contextlib.suppress(UnreadableImage):
+        with contextlib.suppress(UnreadableImage), serial_blas():
             limit = int(self.cache_gb * 1e9)
             return Pixels(
                 reader.usable, self.preprocessing, self.cache, limit, reader.thumbnails.decode

@@ -71,22 +71,24 @@ def _layout(width: int, height: int) -> tuple[np.ndarray, np.ndarray, np.ndarray
     return tops, (sizes[:, 0] - 1) / 2 + 1j * (tops[:-1] + (sizes[:, 1] - 1) / 2), inside.ravel()
 
 
-def find_keypoints(picture: Image.Image) -> np.ndarray:
-    """The (COUNT,) strongest keypoints of a grey picture of `size_for`, the strongest first."""
-    (width, height), grey = picture.size, np.asarray(picture, np.float32)
+def find_keypoints(pictures: np.ndarray) -> np.ndarray:
+    """The (N, COUNT) keypoints of (N, H, W) grey pictures of `size_for`, the strongest first."""
+    (count, height, width), grey = pictures.shape, pictures.astype(np.float32)
     tops, middles, inside = _layout(width, height)
-    sheet = np.zeros((tops[-1], width), np.float32)
+    sheets = np.zeros((count, tops[-1], width), np.float32)
     for top, across, down in zip(tops, _shrinkers(width), _shrinkers(height), strict=False):
-        sheet[top : top + len(down), : len(across)] = down @ grey @ across.T
-    places = _blobs(flat := sheet.ravel(), width, inside)
+        sheets[:, top : top + len(down), : len(across)] = down @ grey @ across.T
+    owners, ranks, places = _blobs(flat := sheets.ravel(), width, np.tile(inside, count), count)
     points = places[:, None, None] + _RING
-    x, y = points.real.astype(int), points.imag.astype(int)
-    dx, dy, corner = points.real - x, points.imag - y, y * width + x
+    x, y = np.floor(points.real), np.floor(points.imag)
+    dx, dy = points.real - x, points.imag - y
+    corner = (y * width + x).astype(int) + (owners * len(inside))[:, None, None]
     above, below = (
         flat.take(i, mode="clip") * (1 - dx) + flat.take(i + 1, mode="clip") * dx
         for i in (corner, corner + width)
     )
-    harmonics = (above + (below - above) * dy) @ _FOURIER  # (K, rings, harmonics)
+    rings = (above + (below - above) * dy).reshape(-1, _ANGLES)
+    harmonics = (rings @ _FOURIER).reshape(-1, len(_RADII), _HARMONICS)
     angles = np.angle(harmonics[:, 1:, 1].sum(1))
     harmonics *= np.exp(-1j * angles[:, None, None] * np.arange(_HARMONICS))
     signs = np.where(harmonics[:, 1:, 2].imag.sum(1) < 0, -1, 1)
@@ -96,17 +98,18 @@ def find_keypoints(picture: Image.Image) -> np.ndarray:
     descriptors = np.concatenate([*parts, harmonics[..., 1:].imag * signs[:, None, None]], 2)
     descriptors = descriptors.reshape(len(places), KEYPOINT["descriptor"].shape[0])
 
-    keypoints = np.zeros(COUNT, KEYPOINT)
-    found, levels = keypoints[: len(places)], tops.searchsorted(places.imag, "right") - 1
+    keypoints = np.zeros((count, COUNT), KEYPOINT)
+    found, levels = np.zeros(len(places), KEYPOINT), tops.searchsorted(places.imag, "right") - 1
     centred = (places - middles[levels]) * _STEP**levels
     found["place"] = np.column_stack([centred.real, centred.imag])
     found["angle"], found["level"], found["sign"] = -angles, levels, signs
     found["descriptor"] = (127 * descriptors / np.linalg.norm(descriptors, axis=1)[:, None]).round()
+    keypoints[owners, ranks] = found
     return keypoints
 
 
-def _blobs(flat: np.ndarray, width: int, inside: np.ndarray) -> np.ndarray:
-    """The places of the strongest blobs on a flattened sheet, as complex x and y."""
+def _blobs(flat: np.ndarray, width: int, inside: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
+    """The strongest blobs on `count` flattened sheets: each one's sheet, rank and complex place."""
 
     def shifted(values: np.ndarray, offset: int) -> np.ndarray:
         return values[width + 1 + offset : len(values) - width - 1 + offset]
@@ -123,12 +126,16 @@ def _blobs(flat: np.ndarray, width: int, inside: np.ndarray) -> np.ndarray:
     for offset in (1, width, width + 1, width - 1):
         here = response[peaks]
         peaks = peaks[(here > response[peaks - offset]) & (here >= response[peaks + offset])]
-    peaks = peaks[np.argsort(-response[peaks])[:COUNT]]
+    cells = len(flat) // count
+    peaks = peaks[np.lexsort([-response[peaks], peaks // cells])]
+    ranks = np.arange(len(peaks)) - (peaks // cells).searchsorted(peaks // cells)
+    peaks, ranks = peaks[ranks < COUNT], ranks[ranks < COUNT]
     steps = []
     for offset in (1, width):  # the top of a parabola through each peak and its neighbours
         before, after = response[peaks - offset], response[peaks + offset]
         steps.append((after - before) / (4 * response[peaks] - 2 * before - 2 * after))
-    return (peaks % width + steps[0] + 1j * (peaks // width + steps[1])).astype(np.complex64)
+    places = peaks % width + steps[0] + 1j * (peaks % cells // width + steps[1])
+    return peaks // cells, ranks, places.astype(np.complex64)
 
 
 class Warps(NamedTuple):

@@ -21,7 +21,7 @@ _PARTNERS = 6  # of each image, that are tried
 _SURE_MATCHES, _SURE_SPREAD = 9, 22  # a colour card or a ruler matches in one corner alone
 # Turned and cropped copies have textures that correlate above 0.6, and other leaves under 0.25.
 _CORRELATION = 0.4
-_TEXTURE_CHECKS = 4000
+_TEXTURE_CHECKS = 1000  # that fail in a row, after which weak candidates are chance alone
 _BLOCK = 256
 
 
@@ -54,7 +54,7 @@ def matching_pairs(
             warp = warps.factor[place], warps.shift[place], warps.mirrored[place]
             if keypoints.correlation(texture(a), texture(b), *warp) > _CORRELATION:
                 joined.join(a, b)
-                is_match[place] = True
+                is_match[place], checks = True, 0
             else:
                 checks += 1
     return pairs[is_match]

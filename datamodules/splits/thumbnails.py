@@ -1,5 +1,6 @@
 """What opening each image has shown, remembered for as long as its file is unchanged."""
 
+import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ from PIL import Image
 from lightning_plants.core.identity import content_digest
 from lightning_plants.core.images import Size, UnreadableImage, within
 from lightning_plants.core.samples import Sample
-from lightning_plants.core.system.threads import map_ahead
+from lightning_plants.core.system.threads import map_ahead, serial_blas
 from lightning_plants.datamodules.disk_cache import DiskCache
 from lightning_plants.datamodules.splits import keypoints
 from lightning_plants.datamodules.splits.clusters import Clusters
@@ -19,6 +20,7 @@ from lightning_plants.datamodules.splits.duplicates import find_alike, look_hash
 from lightning_plants.datamodules.splits.matching_views import matching_pairs
 
 THUMBNAIL_SIDE = 32
+_AT_ONCE = 12  # pictures, whose arrays then still fit a core's cache
 
 
 def _resized(image: Image.Image, size: Size) -> Image.Image:
@@ -43,7 +45,8 @@ class ThumbnailIndex:
 
     def __init__(self, root: Path) -> None:
         self._root, self._cache = root, DiskCache(("images", root))
-        self._changed = False
+        self._changed, self._lock = False, threading.Lock()
+        self._waiting: dict[str, np.ndarray] = {}  # grey pictures that have no keypoints yet
 
     @cached_property
     def _known(self) -> dict[str, _Facts]:
@@ -68,10 +71,25 @@ class ThumbnailIndex:
                 tiny.convert("L").tobytes(),
                 np.asarray(tiny).mean((0, 1)).round(1).tolist(),
                 content_digest(sample.source()),
-                keypoints.find_keypoints(small.convert("L")).tobytes(),
+                b"",
             )
-            self._changed = True
+            with self._lock:
+                self._changed = True
+                self._waiting[sample.name] = np.asarray(small.convert("L"))
+            self._find_keypoints(_AT_ONCE)
         return image
+
+    def _find_keypoints(self, least: int) -> None:
+        """Work on the waiting pictures, if there are so many. Singly, they would hold the GIL."""
+        with self._lock:
+            if len(self._waiting) < least:
+                return
+            waiting, self._waiting = self._waiting, {}
+        for shape in {grey.shape for grey in waiting.values()}:
+            alike = {name: grey for name, grey in waiting.items() if grey.shape == shape}
+            found = keypoints.find_keypoints(np.stack(list(alike.values())))
+            for name, points in zip(alike, found, strict=True):
+                self._known[name] = self._known[name]._replace(keypoints=points.tobytes())
 
     def check(self, samples: Sequence[Sample]) -> list[str]:
         """Decode the images that never have been, set each digest, and return what is wrong."""
@@ -83,7 +101,10 @@ class ThumbnailIndex:
                 return str(error)
             return None
 
-        faults = list(filter(None, map_ahead(fault, self.unchecked(samples), "Checking images")))
+        with serial_blas():
+            results = map_ahead(fault, self.unchecked(samples), "Checking images")
+            faults = list(filter(None, results))
+        self._find_keypoints(1)
         for sample in filter(self._is_known, samples):
             sample.digest = self._known[sample.name].digest
         self._set_looks(list(filter(self._is_known, samples)))

@@ -20,6 +20,8 @@ class CannotWrite(UserError, OSError):
 
 def encoding_of(content: bytes) -> str:
     """The encoding of a text file: UTF-8, UTF-16, or a code page such as Windows saves in."""
+    if content.isascii() and b"\0" not in content:  # as each of 100,000 label files may be
+        return "utf-8"
     import chardet
 
     return chardet.detect(content, max_bytes=len(content) + 1)["encoding"] or "utf-8"

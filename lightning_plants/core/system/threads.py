@@ -6,12 +6,20 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import cast
 
 
 def cores() -> int:
     """The cores that this process may use, which on a cluster is not all of the machine's."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def serial_blas() -> AbstractContextManager[object]:
+    """A block in which NumPy's products take one thread each, as our own threads fill the cores."""
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "blas")
 
 
 def map_ahead[T, R](
