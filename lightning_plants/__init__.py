@@ -1,7 +1,20 @@
 """Train plant-image models with swappable backbones and heads, on PyTorch Lightning."""
 
-import lazy_loader
+from functools import cache
 
-# The names in `__init__.pyi` load on first use, so that `--help` needs no torch.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-__all__.remove("__version__")
+
+@cache
+def _public() -> tuple:
+    """The names in `__init__.pyi`. They load on first use, so that `--help` needs no torch."""
+    import lazy_loader
+
+    return lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> object:
+    load, _, names = _public()
+    return [x for x in names if x != "__version__"] if name == "__all__" else load(name)
+
+
+def __dir__() -> list[str]:
+    return _public()[1]()

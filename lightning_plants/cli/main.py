@@ -7,7 +7,6 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from lightning_plants.cli.options import Parser
 from lightning_plants.core import errors
 from lightning_plants.core.messages import spelling
 from lightning_plants.core.version import __version__
@@ -72,6 +71,8 @@ def main(args: Sequence[str] | None = None) -> int:
 
 
 def _run(command: str, args: list[str]) -> int:
+    from lightning_plants.cli.options import Parser
+
     if command not in COMMANDS:
         raise errors.unknown_name("command", command, COMMANDS)
     module, about = COMMANDS[command]

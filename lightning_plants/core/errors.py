@@ -2,7 +2,6 @@
 
 import math
 import os
-import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -22,6 +21,8 @@ class UserError(Exception):
 
 def raised_in_user_code(error: BaseException) -> bool:
     """Whether an error arose inside a user's own part, and so must keep its traceback."""
+    import traceback
+
     frames = traceback.walk_tb(error.__traceback__)
     in_part = any(frame.f_globals.get("__name__") in USER_MODULES for frame, _ in frames)
     return in_part and not isinstance(error, UserError)
@@ -29,6 +30,8 @@ def raised_in_user_code(error: BaseException) -> bool:
 
 def print_traceback_if_debugging(error: BaseException) -> None:
     if os.environ.get(DEBUG, "0") not in ("", "0"):
+        import traceback
+
         traceback.print_exception(error)
 
 
