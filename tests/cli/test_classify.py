@@ -37,6 +37,7 @@ def pretrained(tmp_path_factory):
     return run
 
 
+@pytest.mark.slow
 def test_a_classifier_learns_and_every_way_of_asking_agrees(cli):
     options = "--data.sample_scenes=384", "--data.image_size=48", "--trainer.max_epochs=6"
     cli("fit", "-c", "classify", *options, "--data.resize=crop", "--out=run", "--predictions")
@@ -106,8 +107,8 @@ def test_a_probe_keeps_the_encoder_and_computes_features_once_where_it_can(
     fit += ("--trainer.precision=32-true",)
     options = f"--model.weights={pretrained}", f"--data.augment={augment}", "--trainer.max_epochs=9"
     cli(*fit, *options, "--out=run")
-    # Besides: two single pictures that size up the backbone, and the saved model's scoring.
-    assert sum(seen) == (12 * passes + 3 if passes else 12 + 9 * (12 + 3)) + 2 + 3
+    # Besides: three single pictures that size up the backbone, and the saved model's scoring.
+    assert sum(seen) == (12 * passes + 3 if passes else (1 + 9) * (12 + 3)) + 3 + 3
     torch.testing.assert_close(backbone_of("run"), backbone_of(pretrained), atol=0, rtol=0)
     header, *epochs = table("run/metrics.csv")
     losses = [float(row[header.index("val/loss")]) for row in epochs]
@@ -115,7 +116,7 @@ def test_a_probe_keeps_the_encoder_and_computes_features_once_where_it_can(
     if passes:
         seen.clear()
         cli(*fit, *options, "--out=again")
-        assert sum(seen) == 2 + 3 and metrics("again")["val"] == metrics("run")["val"]
+        assert sum(seen) == 3 + 3 and metrics("again")["val"] == metrics("run")["val"]
 
 
 @pytest.mark.parametrize(("enough", "is_tuned"), [(0, False), (1, True)])

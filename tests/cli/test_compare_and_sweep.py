@@ -65,6 +65,7 @@ def test_runs_on_different_splits_are_not_ranked(cli, refusal, run, tmp_path):
     assert "not a finished run" in refusal("compare", "s0", "nothing")
 
 
+@pytest.mark.slow
 def test_a_sweep_outlives_a_failed_run_and_resumes(refusal, tmp_path, started, capsys):
     class_folders(tmp_path / "data", 20)
     grid = "--grid=model.backbone=shufflenet_v2_csp,nonsense,shufflenet_v2"

@@ -121,5 +121,6 @@ def test_iou_and_dice_equal_scikit_learns():
         {
             "miou": metrics.jaccard_score(*known, average="macro"),
             "dice": metrics.f1_score(*known, average="macro"),
+            "foreground_dice": metrics.f1_score(*known, labels=[1, 2, 3], average="macro"),
         }
     )

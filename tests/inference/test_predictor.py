@@ -34,7 +34,7 @@ def test_files_pictures_arrays_and_turned_photos_give_one_result(run, tmp_path):
     picture.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "turned.png", exif=exif)
     sources = [write(tmp_path / "a.png", picture), "turned.png", picture, np.asarray(picture)]
     model = lp.load(run)
-    first, *others = model.predict(sources, 0.05) + model.predict(Image.open("turned.png"), 0.05)
+    first, *others = model.predict(sources, 0.01) + model.predict(Image.open("turned.png"), 0.01)
     assert len(first) and first.size == (300, 200)
     assert len(model.predict(picture)[0]) == (first.scores >= model.threshold).sum() < len(first)
     assert first.names == [model.class_names[label] for label in first.labels]

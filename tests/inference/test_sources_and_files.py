@@ -17,19 +17,15 @@ from lightning_plants.datamodules.formats.records import Thing
 from lightning_plants.datamodules.synthetic.scenes import draw_scene
 
 
-def test_a_mosaic_gets_tiles_and_a_sharper_photo_of_the_same_view_does_not(cli, run, caplog):
-    model, mosaic = lp.load(run), Image.new("RGB", (768, 640))
+def test_a_model_keeps_its_trained_sizes_and_a_job_records_its_choice_of_tiles(cli, run):
+    mosaic = Image.new("RGB", (768, 640))
     for seed, (x, y) in enumerate(product(range(6), range(5))):
         mosaic.paste(draw_scene(seed).image, (128 * x, 128 * y))
-    sharper = draw_scene(1).image.resize((640, 640))
-    chosen = [len(result) for result in model.predict([mosaic, sharper])]
-    assert (
-        chosen[0] == len(model.predict(mosaic, tile=128)[0]) > len(model.predict(mosaic, tile=0)[0])
-    )
-    assert chosen[1] == len(model.predict(sharper, tile=0)[0])
-    assert "cut into tiles of 128 px" in caplog.text and "are read whole" in caplog.text
+    assert lp.load(run).model.sizes == {"photo": 128, "object": pytest.approx(32, abs=4)}
     cli("predict", run, write(Path("mosaic.png"), mosaic), "--out=out")
-    assert json.loads(Path("out/made_by.json").read_text())["tiles"] == {"768x640": 128}
+    tile = json.loads(Path("out/made_by.json").read_text())["tiles"]["768x640"]
+    (found,) = lp.load(run).predict(mosaic, tile=tile or 0)
+    assert int(table("out/counts.csv")[0]["count"]) == len(found)
 
 
 def test_links_that_loop_and_masks_add_no_photo(run, tmp_path):

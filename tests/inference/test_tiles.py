@@ -25,9 +25,10 @@ class FindsRed(torch.nn.Module):
     def __init__(self, task, side):
         super().__init__()
         self.task, self.preprocessing = task_named(task), Preprocessing(side, tile=side)
+        self.sizes = {}
 
-    def predict(self, images, threshold):
-        return [self.find((image[0] > 1.5).float()) for image in images]
+    def predict_with_unknown(self, images, threshold):
+        return [self.find((image[0] > 1.5).float()) for image in images], [False] * len(images)
 
     def find(self, red):
         if self.task.name == "semantic":
@@ -38,6 +39,25 @@ class FindsRed(torch.nn.Module):
         masks = torch.cat([torch.zeros(0, 28, 28), *masks])
         ones = torch.ones(len(places))
         return lp.Detections(boxes.view(-1, 4), 0.9 * ones, ones.long(), masks)
+
+
+class FindsRedOf16Px(FindsRed):
+    """Trained on whole 96 px photos. It misses what is far smaller, and doubts what is larger."""
+
+    def __init__(self):
+        super().__init__("segment", 96)
+        self.preprocessing, self.sizes = Preprocessing(96), {"photo": 96, "object": 16}
+
+    def find(self, red):
+        found = super().find(red)
+        sides = (found.boxes[:, 2:] - found.boxes[:, :2]).amax(1)
+        found.scores[sides > 24] = 0.7
+        return found[sides > 8]
+
+
+def squares(side, pitch, length):
+    on = (np.arange(side) % pitch >= 8) & (np.arange(side) % pitch < 8 + length)
+    return (np.outer(on, on)[..., None] * (255, 0, 0)).astype(np.uint8)
 
 
 def field(seed, pitch):
@@ -70,13 +90,30 @@ def test_each_object_counts_once_and_whole_even_if_larger_than_a_tile(seed, pitc
     assert ((found.instances() > 0) == (photo[..., 0] > 0)).mean() > 0.995
 
 
+def test_a_mosaic_gets_tiles_and_a_sharper_photo_of_the_same_view_does_not(caplog):
+    mosaic, sharper = squares(480, 48, 16), squares(384, 192, 64)
+    model = Predictor(FindsRedOf16Px())
+    assert [len(found) for found in model.predict([mosaic, sharper, sharper * 0])] == [100, 4, 0]
+    assert "480x480 are far larger than the training ones, and are cut into tiles" in caplog.text
+    assert "384x384 are far larger than the training ones, and are read whole" in caplog.text
+    assert len(model.predict(mosaic, tile=0)[0]) == 0
+
+
+def test_an_empty_first_photo_does_not_settle_how_the_others_are_read():
+    mosaic = squares(480, 48, 16)
+    results = Predictor(FindsRedOf16Px()).predict([mosaic * 0, mosaic])
+    assert [len(found) for found in results] == [0, 100]
+
+
 def test_a_semantic_mask_is_put_together_pixel_for_pixel():
     photo, _ = field(0, 30)
     (found,) = Predictor(FindsRed("semantic", 96)).predict(photo)
     assert (found.mask == (photo[..., 0] > 0)).all()
 
 
-@pytest.mark.parametrize("config", ["mae_yolo", "segment", "semantic"])
+@pytest.mark.parametrize(
+    "config", ["mae_yolo", pytest.param("segment", marks=pytest.mark.slow), "semantic"]
+)
 def test_one_setting_tiles_training_validation_and_prediction(cli, tmp_path, config):
     root = yolo_folder(tmp_path / "data", [("train", 3), ("val", 2)])
     for label in root.glob("labels/*/*"):
