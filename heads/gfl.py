@@ -48,6 +48,8 @@ class GflHead(BatchHead):
         box_weight: Weight of the GIoU loss.
         distribution_weight: Weight of the distribution focal loss.
         nms_iou: Of two boxes of one class that overlap more than this, the weaker is dropped.
+        shares_prior: Whether the classes share the 1% that each would start with in every cell.
+            Many classes then start with no higher a loss than one.
     """
 
     strides: Sequence[int] = (8, 16, 32)
@@ -67,6 +69,7 @@ class GflHead(BatchHead):
         box_weight: float = 2.0,
         distribution_weight: float = 0.25,
         nms_iou: float = 0.6,
+        shares_prior: bool = False,
     ) -> None:
         super().__init__()
         if assigner not in _ASSIGNERS:
@@ -87,7 +90,8 @@ class GflHead(BatchHead):
         self.scales = nn.Parameter(torch.ones(len(self.strides)))
         for conv in (self.classes, self.sides):
             nn.init.normal_(conv.weight, std=0.01)
-        self.classes.bias = nn.Parameter(torch.full((num_classes,), _OBJECT_PRIOR).logit())
+        prior = _OBJECT_PRIOR / (num_classes if shares_prior else 1)
+        self.classes.bias = nn.Parameter(torch.full((num_classes,), prior).logit())
         # Boxes start a few cells wide, not half the bins, which small objects would barely overlap.
         self.sides.bias = nn.Parameter(-0.5 * torch.arange(float(bins)).repeat(4))
 
