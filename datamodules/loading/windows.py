@@ -19,7 +19,7 @@ _AT_OBJECTS = 0.8  # of the windows; the others lie anywhere
 _STEP = 32
 
 
-def _shares(samples: Sequence[Sample], tile: int | None) -> np.ndarray:
+def object_shares(samples: Sequence[Sample], tile: int | None) -> np.ndarray:
     """(N, 2): each object's width and height, as shares of the canvas."""
     spans = (min(max(sample.size), tile or math.inf) for sample in samples)
     return np.concatenate(
@@ -29,7 +29,7 @@ def _shares(samples: Sequence[Sample], tile: int | None) -> np.ndarray:
 
 def chosen_image_size(samples: Sequence[Sample], tile: int | None) -> int:
     """Choose a side that is large enough for the objects, and no larger than the photos."""
-    if not len(shares := _shares(samples, tile)):
+    if not len(shares := object_shares(samples, tile)):
         return SMALLEST
     native = np.median([min(max(sample.size), tile or math.inf) for sample in samples])
     size = min(_WANTED / np.median(np.sqrt(shares.prod(1))), native)
@@ -38,10 +38,15 @@ def chosen_image_size(samples: Sequence[Sample], tile: int | None) -> int:
 
 def chosen_window(samples: Sequence[Sample], tile: int | None, image_size: int) -> int | None:
     """Choose the windows' side; None where the objects are too large for one to save much."""
-    if not len(shares := _shares(samples, tile)):
+    if not len(shares := object_shares(samples, tile)):
         return None
-    large = np.percentile(shares.max(1), 95) * image_size
-    side = _STEP * math.ceil(max(_LEAST_WINDOW, _OBJECTS_ACROSS * large) / _STEP)
+    spans, labels = shares.max(1) * image_size, np.concatenate([s.labels for s in samples])
+    # Few objects may be large, as one leaf among its spots, and a window must still hold them.
+    largest = max(
+        np.percentile(spans[labels == label], 99, method="higher") for label in np.unique(labels)
+    )
+    wanted = max(_LEAST_WINDOW, _OBJECTS_ACROSS * np.percentile(spans, 95), largest)
+    side = _STEP * math.ceil(wanted / _STEP)
     return side if side <= 0.7 * image_size else None
 
 

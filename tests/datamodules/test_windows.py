@@ -22,6 +22,14 @@ def test_the_sizes_follow_the_objects(photo, side, size, has_window):
     assert bool(chosen_window(samples, None, size)) == has_window
 
 
+def test_one_large_leaf_among_small_spots_rules_out_windows():
+    boxes = np.array([[0.0, 0, 450, 450], *[[0, 0, 16, 16]] * 25])
+    for labels in ([0] + [1] * 25, [0] * 26):
+        assert not chosen_window(
+            [Sample(Path(), "", (640, 640), boxes, np.array(labels))], None, 640
+        )
+
+
 def test_a_windows_boxes_lie_on_its_objects_wherever_the_images_are_kept(tmp_path):
     for number, split in enumerate(["train"] * 5 + ["val"]):
         photo = (
