@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lightning_plants.backbones.published import resize_bias_table, timm_model
-from lightning_plants.core.errors import UserError, did_you_mean
+from lightning_plants.core.errors import UserError, did_you_mean, require
 from lightning_plants.core.registry import register_backbone
 from lightning_plants.core.structures import Features, FeatureSpec
 
@@ -27,6 +27,7 @@ class TimmBackbone(nn.Module):
             none, it is timm's classifier without its last layer, and `pooled` is what that reads.
         pretrained: Whether to load timm's weights, or a file or folder that holds them.
         drop_path_rate: Stochastic depth, for the models that have it.
+        blocks: A ViT's blocks, whose outputs are normalised and joined into its one map.
     """
 
     feature_specs: tuple[FeatureSpec, ...]
@@ -38,6 +39,7 @@ class TimmBackbone(nn.Module):
         strides: Sequence[int] | None = None,
         pretrained: bool | str = False,
         drop_path_rate: float | None = None,
+        blocks: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
         import timm  # slow, and of no use to the other backbones
@@ -61,6 +63,14 @@ class TimmBackbone(nn.Module):
         wanted = strides or level_of
         has_all = level_of.keys() >= set(wanted)
         levels = [level_of[s] for s in wanted] if has_all else [len(reductions) - 1]
+        self._joins = bool(blocks and (strides is None or strides))
+        if blocks and self._joins:
+            require(
+                len(level_of) == 1 and set(blocks) <= set(range(len(reductions))),
+                f"'timm/{name}' has no blocks {list(blocks)} of one stride. Change "
+                "--model.backbone_options.",
+            )
+            levels = sorted(blocks)
         self.name, self.fixed_size = name, meta_model.pretrained_cfg.get("fixed_input_size")
         self.normalisation = meta_model.pretrained_cfg["mean"], meta_model.pretrained_cfg["std"]
         # A ViT with 14 px patches sees the image at 14/16 of its size, and so has stride 16.
@@ -82,6 +92,8 @@ class TimmBackbone(nn.Module):
             self.model = timm_model(name, pretrained, out_indices=levels, **options)
             widths = self.model.feature_info.channels()
             self.feature_specs = tuple(map(FeatureSpec, widths, (rounded[i] for i in levels)))
+            if self._joins:
+                self.feature_specs = (FeatureSpec(sum(widths), rounded[-1]),)
         layout = getattr(self.model, "output_fmt", None)
         self.channels_last = getattr(layout, "value", layout) == "NHWC"
 
@@ -108,8 +120,11 @@ class TimmBackbone(nn.Module):
         if self._classifies:
             last = self.model.forward_features(zoomed)
             return Features((), self.model.forward_head(last, pre_logits=True), (height, width))
-        maps = []
-        for level, (_, stride) in zip(self.model(zoomed), self.feature_specs, strict=True):
+        maps, levels = [], self.model(zoomed)
+        if self._joins:
+            tokens = (F.layer_norm(x.permute(0, 2, 3, 1), x.shape[1:2]) for x in levels)
+            levels = [torch.cat(list(tokens), 3).permute(0, 3, 1, 2)]
+        for level, (_, stride) in zip(levels, self.feature_specs, strict=True):
             level = level.permute(0, 3, 1, 2) if self.channels_last else level
             maps.append(_resize(level, height // stride, width // stride))
         return Features.from_maps(maps, images)

@@ -1,7 +1,7 @@
-# The recommended detector: MobileNetV4-small, a narrow FPN and a light GFL head.
+# The recommended detector. It chooses between two designs from the size of the objects.
 #
-# Its image size, windows and length follow the data. To set them: --data.image_size,
-# --data.window and --trainer.max_epochs.
+# Small ones get detect_fast's MobileNetV4-small, whose image size, windows and length follow the
+# data. Large ones get the settings under large_objects.
 # How it was chosen, and its results: docs/results.md.
 
 seed_everything: 0
@@ -13,7 +13,7 @@ model:
     neck: fpn
     neck_options: {width: 64, norm: true}
     head: gfl
-    head_options: {depth: 0, kernel: 1, assigner: aligned, beta: 0, box_weight: 6, distribution_weight: 1.5, nms_iou: 0.5}
+    head_options: {depth: 0, kernel: 1, assigner: aligned, beta: 0, box_weight: 6, distribution_weight: 1.5, nms_iou: 0.5, shares_prior: true}
     pretrained: true
     lr: 0.003
     backbone_lr_scale: 0.5
@@ -31,6 +31,25 @@ data:
 
 trainer:
   gradient_clip_val: 10.0
+
+# Where four in five objects are large, and you name no part of the model: frozen DINOv2-S
+# features, computed once, under a head that finds objects apart from naming them.
+large_objects:
+  model:
+    init_args:
+      backbone: timm/vit_small_patch14_dinov2.lvd142m
+      backbone_options: {blocks: [2, 5, 8, 11]}
+      neck: pca
+      head: agnostic
+      freeze: true
+      lr: 0.002
+      length: 20
+  data:
+    init_args:
+      window: null
+      repeats: 6
+      augment: [flip, crop, mosaic, saturation, exposure]
+      augment_chances: {crop: 0.7, mosaic: 0.3}
 
 # These apply only without --data.root: the same parts, small enough for a laptop.
 sample:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
 
-from lightning_plants.core.errors import require
+from lightning_plants.core.errors import check_range, require
 from lightning_plants.core.images import UnreadableImage
 from lightning_plants.core.labels import BOXES
 from lightning_plants.core.preprocessing import Preprocessing
@@ -25,6 +25,7 @@ from lightning_plants.datamodules.augment.pipeline import Augment, Augmentation
 from lightning_plants.datamodules.loading import windows
 from lightning_plants.datamodules.loading.feature_loader import FeatureLoader, Views
 from lightning_plants.datamodules.loading.loader import BatchLoader, Epoch
+from lightning_plants.datamodules.loading.map_bank import MapBank
 from lightning_plants.datamodules.loading.order import balancing_weights, in_order
 from lightning_plants.datamodules.loading.pixels import Pixels, Place
 from lightning_plants.datamodules.loading.tiling import note_small_objects, tiled
@@ -75,6 +76,7 @@ class PlantData(LightningDataModule):
         box_layout: xyxy, xywh or cxcywh, for a table that holds each box in one cell.
         value_range: White, or [black, white], in images of more than 8 bits; by default the
             smallest usual range that holds the training images. It is saved with the model.
+        repeats: How many times an epoch shows each image.
     """
 
     def __init__(
@@ -106,6 +108,7 @@ class PlantData(LightningDataModule):
         window: int | Literal["auto"] | None = None,
         box_layout: str | None = None,
         value_range: float | list[float] | None = None,
+        repeats: int = 1,
     ) -> None:
         super().__init__()
         arguments = locals()
@@ -126,7 +129,8 @@ class PlantData(LightningDataModule):
         require(root != "", "--data.root is empty. Give a folder, or leave it out for the sample.")
         self.root, self.batch_size = root and os.fspath(root), batch_size
         self.area_limits = checked_area_limits(area_limits)
-        self._asked_window = window
+        check_range("--data.repeats", repeats, 1, 1000)
+        self._asked_window, self.repeats = window, repeats
         self._asked = Preprocessing(
             image_size,
             resize == "stretch",
@@ -142,7 +146,7 @@ class PlantData(LightningDataModule):
         self.stored_split: dict[str, str] = {}
         self._fixed: Preprocessing | None = None  # that of a model that exists already
         self._class_names: list[str] | None = None  # likewise
-        self.features: dict[str, Views] = {}  # by split, where a probe has no need of images
+        self.features: dict[str, Views | MapBank] = {}  # by split, of a frozen encoder
         self.cache, self.cache_gb, self.sample_scenes = cache, cache_gb, sample_scenes
 
     def prepare_for(
@@ -278,7 +282,7 @@ class PlantData(LightningDataModule):
         )
         examples = list(tiled(evenly(photos, most or len(photos)), self.preprocessing.tile))
         return BatchLoader(
-            examples * (self.windows_each if training.get("window") else 1),
+            examples * (self.windows_each * self.repeats if "epoch" in training else 1),
             self.pixels.to(device),
             self.batch_size,
             self.task,
@@ -305,7 +309,8 @@ class PlantData(LightningDataModule):
 
         weights = None
         if self.balance:
-            weights = np.tile(balancing_weights(self.examples("train")), self.windows_each)
+            each = self.windows_each * self.repeats
+            weights = np.tile(balancing_weights(self.examples("train")), each)
         return self._features_or_images(
             "train", epoch=epoch, augment=self.augment, weights=weights, window=self.window
         )

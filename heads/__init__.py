@@ -1,6 +1,7 @@
 """Necks and heads: features to losses and predictions. Importing a module registers its names."""
 
 from lightning_plants.heads import (
+    agnostic,
     faster_rcnn,
     fpn,
     gfl,
@@ -8,6 +9,7 @@ from lightning_plants.heads import (
     mae_decoder,
     mask_rcnn,
     mc_neck,
+    pca,
     unet,
     value,
     yolo,
@@ -15,6 +17,7 @@ from lightning_plants.heads import (
 )
 
 __all__ = [
+    "agnostic",
     "faster_rcnn",
     "fpn",
     "gfl",
@@ -22,6 +25,7 @@ __all__ = [
     "mae_decoder",
     "mask_rcnn",
     "mc_neck",
+    "pca",
     "unet",
     "value",
     "yolo",

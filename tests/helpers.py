@@ -52,6 +52,7 @@ _NARROW = {
     "swin": {"width": 16, "depths": [1, 2, 1, 1], "window": 4, "drop_path_rate": 0},
     "vit": {"width": 32, "depth": 1, "num_heads": 2},
     "gfl": {"depth": 1},
+    "agnostic": {"depth": 1, "width": 32},
     "faster_rcnn": {"width": 64, "rois": 24, "train_proposals": 40, "proposals": 30},
     "unet": {"width": 16},
 }
@@ -66,10 +67,12 @@ def narrow_model(backbone, head, neck=None, size=64, **head_options):
     """Three classes, and the parts' options turned down until a step takes milliseconds."""
     family = next((key for key in ("mc_resnet", "resnet", "swin", "vit") if key in backbone), None)
     options = {} if "/" in backbone else _NARROW.get(family, {})
-    levels = 3 if head in ("yolo", "gfl") else 4
+    levels = {"yolo": 3, "gfl": 3, "agnostic": 1}.get(head, 4)
     necks = {"yolo": {"widths": [8, 16, 16, 24][:levels]}, "fpn": {"width": 24, "norm": True}}
     necks["mc"] = necks["yolo"] | {"width": 16}
-    used = neck or {"yolo": "yolo", "linear": None, "unet": None}.get(head, "fpn")
+    used = neck or {"yolo": "yolo", "linear": None, "unet": None, "agnostic": "pca"}.get(
+        head, "fpn"
+    )
     head_options = _NARROW.get(head, {}) | head_options
     parts = Architecture(backbone, head, neck, options, necks.get(used, {}), head_options)
     return small_model(3, size, parts)

@@ -50,7 +50,7 @@ def test_a_head_of_fine_levels_leaves_no_timm_layer_without_a_gradient(name):
 
 
 @pytest.mark.parametrize("neck", shipped(NECKS))
-@pytest.mark.parametrize("head", ["yolo", "gfl", "mask_rcnn", "unet"])
+@pytest.mark.parametrize("head", ["yolo", "gfl", "agnostic", "mask_rcnn", "unet"])
 def test_any_neck_fits_between(neck, head):
     train_and_predict(narrow_model("shufflenet_v2_csp", head, neck), full_targets(2, 8, 64, 96))
 
@@ -67,7 +67,7 @@ def test_under_bf16_boxes_and_losses_stay_float32(head):
         train_and_predict(narrow_model("resnet_light", head), full_targets(2, 8, 64, 96))
 
 
-@pytest.mark.parametrize("head", ["yolo", "gfl", "aligned", "faster_rcnn", "mask_rcnn"])
+@pytest.mark.parametrize("head", ["yolo", "gfl", "aligned", "agnostic", "faster_rcnn", "mask_rcnn"])
 @pytest.mark.parametrize("case", ["empty", "one pixel", "crowded"])
 def test_extreme_images(head, case):
     options = {"head": "gfl", "assigner": "aligned"} if head == "aligned" else {"head": head}

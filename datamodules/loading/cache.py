@@ -21,6 +21,7 @@ def cached_rows(
     shape: tuple[int, ...],
     make_rows: Callable[[], Iterable[np.ndarray]],
     limit: int,
+    label: str = "Decoding images",
 ) -> np.ndarray | None:
     """A read-only uint8 array of `shape`, or None where the disk or `limit` cannot hold it.
 
@@ -29,6 +30,7 @@ def cached_rows(
         shape: The number of rows, then the shape of one.
         make_rows: Gives them in order. It is called only if the cache has to be built.
         limit: Bytes that all caches together may take. The least recently used make room.
+        label: Of the progress bar.
     """
     path = store_folder() / f"{digest((code_version(), shape, identity))}.u8"
     size = int(np.prod(shape, dtype=np.int64))
@@ -39,7 +41,7 @@ def cached_rows(
                 if not _make_room(path, size, limit):
                     return None
                 with atomic(path) as partial, partial.open("wb") as file:
-                    for row in with_progress(make_rows(), "Decoding images", shape[0]):
+                    for row in with_progress(make_rows(), label, shape[0]):
                         file.write(np.ascontiguousarray(row).data)
             os.utime(path)
             return np.memmap(path, np.uint8, "r", shape=shape)

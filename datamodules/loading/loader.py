@@ -94,6 +94,7 @@ class BatchLoader:
     ) -> None:
         self.samples, self.pixels, self.epoch, self.augment = samples, pixels, epoch, augment
         self.rank, self.weights, self.window = rank, weights, window
+        self.hides_crowds = epoch is not None
         self._make_targets = task and task.target_maker(samples, pixels.preprocessing, num_classes)
         self.batch_size = min(batch_size, math.ceil(len(samples) / (rank.of if epoch else 1)))
 
@@ -113,10 +114,11 @@ class BatchLoader:
         )
         if repeats_last:
             yield None
-        yield from self._batches(filled[done:], seeds.tolist()[done:])
+        yield from self.batches(filled[done:], seeds.tolist()[done:])
         yield from [None] * (len(steps) - len(filled))
 
-    def _batches(self, steps: list[np.ndarray], seeds: list[int]) -> Iterator[Batch]:
+    def batches(self, steps: list[np.ndarray], seeds: list[int]) -> Iterator[Batch]:
+        """The batches of these indices into the samples, each augmented by its seed."""
         generator = torch.Generator(self.pixels.device)
         # The thread never touches CUDA: a call from it would break a graph's capture.
         gathered = map_ahead(
@@ -151,7 +153,9 @@ class BatchLoader:
         sizes = sizes.clip(max=self.window or preprocessing.canvas_size)
         arrays = dict(zip(OBJECT_FIELDS, pad_targets(objects), strict=True))
         arrays |= self._make_targets(samples) if self._make_targets else {}
-        if self.epoch and any((sample.photo or sample).crowds is not None for sample in samples):
+        if self.hides_crowds and any(
+            (sample.photo or sample).crowds is not None for sample in samples
+        ):
             side = self.window or preprocessing.canvas_size
             places = zip(samples, corners, strict=True)
             arrays["hidden"] = np.stack([_crowded(s, preprocessing, xy, side) for s, xy in places])

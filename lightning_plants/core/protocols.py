@@ -129,6 +129,16 @@ class MayBeRandom(Protocol):
     is_random: bool
 
 
+# An optional ability of a neck.
+
+
+@runtime_checkable
+class FitsToCells(Protocol):
+    """Takes (N, C) cells of each map that it reads, before training."""
+
+    def fit_to_cells(self, cells: Sequence[Tensor]) -> None: ...
+
+
 # Optional abilities of a head.
 
 

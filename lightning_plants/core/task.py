@@ -55,6 +55,7 @@ class Task:
         labels: What it reads of a folder.
         scores: Those that its metric gives, in the order in which they are shown.
         monitor: The score that chooses the saved epoch, by default.
+        poor_below: A score, and the value under which a run is said to have learnt little.
         headline: The scores in each epoch's line.
         class_scores: The scores that are plotted by class, the main one first.
         method: How the scores are made, in a sentence for the report.
@@ -68,6 +69,7 @@ class Task:
     scores: ClassVar[Mapping[str, Score]]
     monitor: ClassVar[str]
     headline: ClassVar[tuple[str, ...]]
+    poor_below: ClassVar[tuple[str, float] | None] = None
     class_scores: ClassVar[tuple[str, ...]] = ()
     method: ClassVar[str] = ""
     output_names: ClassVar[tuple[str, ...]] = ()

@@ -157,6 +157,16 @@ class Encoder(nn.Module):
     def forward(self, images: Tensor) -> Features:
         if images.ndim == 2:  # the pooled features of a frozen backbone, computed once
             return Features((), images, (0, 0))
+        if images.shape[1] > 3 and self.neck is not None:  # likewise, a frozen encoder's map
+            (_, stride), (rows, columns) = self.feature_specs[0], images.shape[2:]
+            return Features((images,), images.mean((2, 3)), (rows * stride, columns * stride))
+        features = self.before_neck(images)
+        if self.neck is None:
+            return features
+        return features._replace(maps=tuple(self.neck(features.maps)))
+
+    def before_neck(self, images: Tensor) -> Features:
+        """The features, with the maps that the neck reads."""
         features: Features = self.backbone(images)
         if self.levels or self.pyramid is not None:
             self._check(features, images)
@@ -166,9 +176,7 @@ class Encoder(nn.Module):
             # A transformer's map is channels last whatever it was given. Follow the images.
             last = features.maps[-1]
             maps = self.pyramid(last.contiguous() if images.is_contiguous() else last)
-        return features._replace(
-            maps=maps if self.neck is None else tuple(self.neck(maps)), images=images
-        )
+        return features._replace(maps=maps, images=images)
 
     def _check(self, features: Features, images: Tensor) -> None:
         """Refuse maps unlike the stated ones. A wrong stride would train on shifted boxes."""

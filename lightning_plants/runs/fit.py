@@ -53,6 +53,7 @@ def fit(
         check_free(out)
     sections = {"model": model, "data": data, "trainer": trainer}
     request = Request.of(config, root, seed=seed, dataset=dataset, args=args, **sections)
+    request.resumes, request.out = resume, out
     settings = request.settings()
 
     from lightning_plants.runs.training.job import Job

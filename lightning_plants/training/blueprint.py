@@ -58,6 +58,7 @@ class Blueprint:
             f"--model.head {default_head}.",
         )
         self.model_class = self.task.model_class() or Model
+        self.carried: list[str] = []  # the parts that `weights` has filled
         self._pretrained = False if self.saved else pretrained
         loads_weights = BACKBONES.takes(parts.backbone, "pretrained")
         self.is_pretrained = bool(self.saved or (loads_weights and pretrained))
@@ -75,7 +76,8 @@ class Blueprint:
             preprocessing = replace(preprocessing, mean=trained.mean, std=trained.std)
         model = self.model_class(self.architecture, class_names, preprocessing, self._pretrained)
         if self.saved:
-            self.origin = f"{' and '.join(carry_weights(self.saved, model))} from {self.saved.path}"
+            self.carried = carry_weights(self.saved, model)
+            self.origin = f"{' and '.join(self.carried)} from {self.saved.path}"
         return model
 
     def saved_model(self) -> Model | None:

@@ -80,6 +80,7 @@ def test_the_guard_catches_hazards(hazard):
         (lp.Detector, replace(SMALL, backbone="timm/resnet10t", backbone_options={})),
         (partial(lp.Classifier, label_smoothing=0.1), Architecture("shufflenet_v2_sk", "linear")),
         (lp.Detector, Architecture("mc_resnet", "gfl", "mc")),
+        (lp.Detector, Architecture("mc_resnet", "agnostic")),
         (
             lp.Detector,
             Architecture("resnet_light_sam", "gfl", head_options={"assigner": "aligned"}),

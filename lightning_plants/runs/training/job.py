@@ -27,6 +27,7 @@ from lightning_plants.runs import summary
 from lightning_plants.runs.processes import fit_in_process
 from lightning_plants.runs.run_results import write_metrics, write_report, write_tables
 from lightning_plants.runs.training import resuming
+from lightning_plants.runs.training.advice import advice
 from lightning_plants.runs.training.devices import end_with_first_rank, launched_job, leave_job
 from lightning_plants.runs.training.early_ends import explaining_ends
 from lightning_plants.runs.training.loggers import forgiving, serving_run
@@ -244,6 +245,10 @@ class Job:
         which = f"The model of epoch {epoch}" if epoch else "The probe"
         say(f"Finished in {self.history.seconds:.0f} s. {which} scores:")
         say("\n".join(summary.score_lines(evaluations)))
+        scores, train = evaluations["val"].overall(), self.data.photos("train")
+        is_pretrained = self.module.blueprint.is_pretrained
+        for line in advice(self.module.average, scores, self.history.rows, train, is_pretrained):
+            say(line)
         say(f"Written to {self.folder}: {', '.join(self.folder.written())}")
 
     def _report(
@@ -251,7 +256,8 @@ class Job:
     ) -> list[Path]:
         ranks, module, data = self.trial.world_size, self.module, self.data
         hardware = describe_device(self.device)
-        is_plain = "train" in data.features and len(data.features["train"].probs) == 1  # a probe
+        views = data.features.get("train")
+        is_plain = views is not None and views.count == 1
         backbone = list(module.model.encoder.backbone.parameters())
         frozen = sum(p.numel() for p in backbone if not p.requires_grad)
         return write_report(

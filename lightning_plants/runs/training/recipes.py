@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_plants.configs import shipped
-from lightning_plants.core.errors import unknown_name
+from lightning_plants.core.errors import require, unknown_name
 from lightning_plants.core.run_folder import read_config
 
 
@@ -14,6 +14,7 @@ class Recipe:
     path: Path
     settings: dict[str, Any]
     sample: dict[str, Any]  # laid over the settings when no data is named
+    large_objects: dict[str, Any]  # laid over them where the data's objects are large
 
     @property
     def name(self) -> str:
@@ -37,5 +38,6 @@ def read_recipe(name: str | Path) -> Recipe:
             raise unknown_name("config", str(name), shipped(), "Or give a YAML file's path.")
         path = shipped()[path.stem]
     settings = read_config(path)
-    sample = settings.pop("sample", None) or {}
-    return Recipe(path, settings, sample)
+    sample, large_objects = (settings.pop(key, None) or {} for key in ("sample", "large_objects"))
+    require(isinstance(large_objects, dict), f"In {path}, `large_objects` must hold settings.")
+    return Recipe(path, settings, sample, large_objects)

@@ -48,11 +48,15 @@ class Request:
     Attributes:
         options: As the words of a command line.
         objects: By section and name, the values that no words can stand for, such as callbacks.
+        resumes: Whether it may go on with an earlier run.
+        out: That run's folder, where the caller names it.
     """
 
     recipes: list[Recipe]
     options: list[str] = field(default_factory=list)
     objects: dict[str, dict[str, Any]] = field(default_factory=dict)
+    resumes: bool = False
+    out: PathLike | None = None
 
     @classmethod
     def of(

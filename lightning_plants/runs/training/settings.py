@@ -24,6 +24,7 @@ from lightning_plants.core.run_folder import CONFIG_VERSION
 from lightning_plants.datamodules.module import PlantData
 from lightning_plants.models.file import ModelFile
 from lightning_plants.models.model import needs_of, task_of
+from lightning_plants.runs.training import design
 from lightning_plants.runs.training.request import Request
 from lightning_plants.training.module import PlantModule
 from lightning_plants.training.optimizer import CUSTOM
@@ -51,6 +52,7 @@ class Settings(LightningCLI):
     def __init__(self, request: Request, full_size: bool = False) -> None:
         self.request, self.full_size = request, full_size  # which passes over the sample blocks
         self.recipes, self.overrides = request.recipes, _with_class_paths(request.options)
+        self._remarks: list[str] = []
         super().__init__(
             PlantModule,
             PlantData,
@@ -85,6 +87,10 @@ class Settings(LightningCLI):
                 layer for recipe in self.recipes for layer in (recipe.settings, recipe.sample)
             ]
             self.config = self._parse(layers)
+        if self.config.data.init_args.root:
+            chosen, self._remarks = design.chosen_layers(self.request, self.config)
+            if chosen:
+                self.config = self._parse(layers := [layers[0], *chosen, *layers[1:]])
         if self.config.model.init_args.weights:
             layers += self._parts_of_weights()
             self.config = self._parse(layers)
@@ -244,6 +250,7 @@ class Settings(LightningCLI):
                 raise cause from None
             raise UserError(cause if isinstance(cause, UserError) else error) from error
         self.model, self.datamodule = self.config_init.model, self.config_init.data
+        self.model.remarks += self._remarks
         vars(self.config_init.trainer).update(objects.get("trainer", {}))
         for name in objects.get("model", {}).keys() & {"optimizer", "schedule"}:
             self.config.model.init_args[name] = CUSTOM

@@ -28,6 +28,7 @@ class Classify(Task):
     labels = IMAGE_CLASS
     scores = {f"acc{top}": Score(f"top-{top}") for top in TOPS} | PRECISION_RECALL
     monitor = "acc1"
+    poor_below = ("f1", 0.55)
     headline = ("acc1", "f1", "untouched_acc1")
     class_scores = ("f1", "precision", "recall")
     method = "Precision, recall and F1 are macro averages, over the classes that the split holds."

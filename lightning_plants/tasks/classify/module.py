@@ -84,7 +84,7 @@ class Classifier(PlantModule):
         self.average.head.load_state_dict(head.state_dict())
         if once:
             freeze_first(self.model.encoder.backbone, 1)
-            data.features = views
+            data.features = dict(views)
 
     def _solve(self, data: PlantData, views: dict[str, Views]) -> bool:
         """Fit the head, offer it as epoch 0, and say whether it is good enough."""

@@ -31,6 +31,7 @@ class Detect(Task):
     labels = BOXES
     scores: ClassVar[Mapping[str, Score]] = _BOX_AP | _AT_THRESHOLD
     monitor = "map"
+    poor_below = ("map50", 0.4)
     headline: ClassVar[tuple[str, ...]] = ("map", "map50", "untouched_map", "untouched_map50")
     class_scores: ClassVar[tuple[str, ...]] = ("map50", "map")
     method = (

@@ -32,6 +32,7 @@ class Regress(Task):
     labels = IMAGE_VALUE
     scores = _SCORES
     monitor = "mae"
+    poor_below = ("r2", 0.3)
     headline = ("mae", "r2", "untouched_mae")
     method = (
         "MAE and RMSE are in the column's own units. R² is about the line of equality, so a bias "

@@ -29,6 +29,7 @@ class Semantic(Task):
     labels = PIXEL_CLASSES
     scores = _SCORES
     monitor = "miou"
+    poor_below = ("foreground_dice", 0.4)
     headline = ("miou", "foreground_dice", "untouched_miou")
     class_scores = ("miou",)
     method = (

@@ -127,6 +127,8 @@ class CapturedLoss:
         self._head_is_static = isinstance(model.head, MayBeStatic) and model.head.static
         has_slots = model.task.labels.has_objects
         self._whole = _Whole(model) if self._head_is_static and not has_slots else None
+        self._encoder = model.encoder
+        self._encoder_learns = any(p.requires_grad for p in model.encoder.parameters())
         self._graphs: dict[tuple[Any, ...], _Graph] = {}
         self.failed = False
 
@@ -134,8 +136,11 @@ class CapturedLoss:
         if self._whole is not None:
             unread = dict.fromkeys(("boxes", "labels", "valid"))  # their shapes would vary
             return self._run(self._whole, images, targets._replace(**unread))  # type: ignore[arg-type]
-        maps, pooled = self._run(self._encode, images)
-        features = Features(maps, pooled, (images.shape[-2], images.shape[-1]), images)
+        if self._encoder_learns:
+            maps, pooled = self._run(self._encode, images)
+            features = Features(maps, pooled, (images.shape[-2], images.shape[-1]), images)
+        else:  # its maps may be cached, and it has no backward pass
+            features = self._encoder(images)
         if self._head_is_static:
             return self._run(self._loss, features, targets)
         return self._loss(features, targets)

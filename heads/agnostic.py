@@ -1,0 +1,176 @@
+"""A detector that finds objects whatever their class, and then names each box.
+
+All classes' examples teach it where objects are, and naming needs only a linear layer on good
+features. So it learns many classes from few photos. It has one level, and suits large objects.
+
+Shape letters: B images, C channels, K classes, N boxes, P cells of an image.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from lightning_plants.core.boxes import centres, paired_iou, sizes
+from lightning_plants.core.errors import require
+from lightning_plants.core.losses import LossTerms, Ratio
+from lightning_plants.core.registry import register_head
+from lightning_plants.core.structures import (
+    BatchHead,
+    Features,
+    FeatureSpec,
+    Needs,
+    Outputs,
+    Targets,
+)
+from lightning_plants.core.suppression import survivors
+from lightning_plants.core.system.hardware import without_autocast
+from lightning_plants.heads.gfl import GflHead
+
+_NAMED_PART = 0.5  # of a box's width and height, about its centre
+_JITTER, _SMOOTHING = 0.1, 0.05
+_VOTING_IOU = 0.7
+_NAMES = 3  # of a box, each of which is a detection
+
+
+class _Block(nn.Sequential):
+    """ConvNeXt's residual block, whose wide depthwise kernel gathers context."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(
+            nn.Conv2d(width, width, 5, padding=2, groups=width),
+            nn.BatchNorm2d(width),
+            nn.Conv2d(width, 2 * width, 1),
+            nn.GELU(),
+            nn.Conv2d(2 * width, width, 1),
+        )
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps + super().forward(maps)
+
+
+def box_means(maps: Tensor, boxes: Tensor) -> Tensor:
+    """(B, N, C): the means of (B, C, H, W) maps within (B, N, 4) boxes, which are in cells."""
+    height, width = maps.shape[2:]
+    x1, x2 = boxes[..., 0::2].clamp(0, width).unbind(-1)
+    y1, y2 = boxes[..., 1::2].clamp(0, height).unbind(-1)
+    # A summed-area table is bilinear between its entries, so four samples give the exact sum.
+    table = F.pad(maps, (1, 0, 1, 0)).cumsum(2).cumsum(3)
+    x, y = torch.stack([x2, x1, x2, x1], -1) / width, torch.stack([y2, y2, y1, y1], -1) / height
+    corners = F.grid_sample(table, torch.stack([x, y], -1) * 2 - 1, align_corners=True)
+    total = corners[..., 0] - corners[..., 1] - corners[..., 2] + corners[..., 3]
+    return total.mT / ((x2 - x1) * (y2 - y1)).clamp(min=0.01)[..., None]
+
+
+@register_head("agnostic")
+class AgnosticHead(BatchHead):
+    """Context blocks and a one-class GFL head find boxes; a linear layer names their middles.
+
+    Args:
+        feature_specs: The one map that comes in.
+        num_classes: How many classes there are.
+        width: The channels of the context blocks.
+        depth: How many of them there are.
+        dropout: The share of the map's channels that a training step hides from them.
+        nms_iou: Of two boxes that overlap more than this, the weaker is dropped.
+    """
+
+    strides: Sequence[int] = (16,)
+    default_neck = "pca"
+    static = True
+
+    def __init__(
+        self,
+        feature_specs: Sequence[FeatureSpec],
+        num_classes: int,
+        width: int = 96,
+        depth: int = 4,
+        dropout: float = 0.5,
+        nms_iou: float = 0.6,
+    ) -> None:
+        super().__init__()
+        require(
+            width > 0 and depth >= 0 and 0 <= dropout < 1,
+            f"agnostic takes a width ({width}) over 0, a depth ({depth}) of 0 or more, and a "
+            f"dropout ({dropout}) from 0 to under 1. Change --model.head_options.",
+        )
+        ((channels, self.stride),), self.nms_iou = feature_specs, float(nms_iou)
+        self.context = nn.Sequential(
+            nn.Dropout2d(dropout),
+            nn.Conv2d(channels, width, 1),
+            *(_Block(width) for _ in range(depth)),
+            nn.BatchNorm2d(width),
+        )
+        self.finder = GflHead(
+            [FeatureSpec(width, self.stride)],
+            num_classes=1,
+            strides=(self.stride,),
+            depth=0,
+            kernel=1,
+            assigner="aligned",
+            beta=0,
+            box_weight=6,
+            distribution_weight=1.5,
+        )
+        self.namer = nn.Sequential(nn.Dropout(dropout / 2), nn.Linear(channels, num_classes))
+        for parameter in self.namer.parameters():
+            nn.init.zeros_(parameter)
+
+    @classmethod
+    def needs(cls, options: Mapping[str, Any]) -> Needs:
+        return Needs(tuple(cls.strides), cls.default_neck, drops_unused_stages=True)
+
+    def _in_context(self, features: Features) -> Features:
+        return features._replace(maps=(self.context(features.maps[0]),))
+
+    def _class_logits(self, maps: Tensor, boxes: Tensor) -> Tensor:
+        """(B, N, K), for (B, N, 4) boxes in pixels."""
+        with without_autocast(maps.device):
+            middle = centres(boxes) / self.stride
+            reach = (sizes(boxes) * (_NAMED_PART / 2 / self.stride)).clamp(min=0.5)
+            means = box_means(maps.float(), torch.cat([middle - reach, middle + reach], -1))
+            return self.namer(means * (means.square().mean(-1, keepdim=True) + 1e-6).rsqrt())
+
+    def loss(self, features: Features, targets: Targets) -> LossTerms:
+        """The finder's losses, and the cross-entropy of the true boxes' names."""
+        unnamed = targets._replace(labels=torch.zeros_like(targets.labels))
+        terms = dict(self.finder.loss(self._in_context(features), unnamed))
+        boxes = targets.boxes
+        if self.training:  # found boxes are never exact
+            boxes = boxes + torch.randn_like(boxes) * _JITTER * sizes(boxes).tile(2)
+        logits = self._class_logits(features.maps[0], boxes).flatten(0, 1)
+        naming = F.cross_entropy(
+            logits, targets.labels.flatten(), reduction="none", label_smoothing=_SMOOTHING
+        )
+        terms["objectness"] = terms["class"]
+        terms["class"] = Ratio((naming * targets.valid.flatten()).sum(), targets.valid.sum())
+        return terms
+
+    def outputs(self, features: Features, threshold: float | Tensor) -> Outputs:
+        """The survivors of NMS, each averaged with the boxes like it, by its likeliest names."""
+        _, boxes, _, logits = self.finder(self._in_context(features))
+        objectness = logits[..., 0].sigmoid()
+        probs = self._class_logits(features.maps[0], boxes).softmax(-1)
+        one_class = torch.zeros_like(objectness, dtype=torch.int64)
+        images, cells = survivors(
+            boxes, objectness, one_class, objectness >= threshold, self.nms_iou
+        )
+        kept, rivals = boxes[images, cells], boxes[images]  # (N, 4) and (N, P, 4)
+        votes = (paired_iou(kept[:, None], rivals) > _VOTING_IOU) * objectness[images].square()
+        voted = ((votes[..., None] * rivals).sum(1) + 1e-12 * kept) / (
+            votes.sum(1)[:, None] + 1e-12
+        )
+        best, labels = probs.topk(min(_NAMES, probs.shape[2]))
+        scores = (objectness[..., None] * best)[images, cells]
+        rows, ranks = (scores >= threshold).nonzero().unbind(1)
+        # By image, and then best first.
+        order = (images[rows] - scores[rows, ranks].double() / 2).argsort()
+        rows, ranks = rows[order], ranks[order]
+        return {
+            "images": images[rows],
+            "boxes": voted[rows],
+            "scores": scores[rows, ranks],
+            "labels": labels[images, cells][rows, ranks],
+        }

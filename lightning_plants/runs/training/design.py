@@ -1,0 +1,85 @@
+"""Whether a folder's objects call for a config's `large_objects` design."""
+
+import pydoc
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lightning_plants.core.labels import BOXES
+from lightning_plants.core.registry import REGISTRIES
+from lightning_plants.core.run_folder import RunFolder
+from lightning_plants.core.samples import Sample
+from lightning_plants.core.system.output_folder import as_path, numbered_folders
+from lightning_plants.core.task import task_named, tasks_reading
+from lightning_plants.datamodules.loading.windows import object_shares
+from lightning_plants.runs.training.request import Request
+from lightning_plants.runs.training.resuming import flat_settings
+
+_SIZES = (256, 320, 384)
+_LEAST_SIDE = 24  # px: one and a half cells of a ViT's map
+_PERCENTILE = 20  # of the objects, that may be smaller
+_OF_THE_DESIGN = re.compile(
+    r"model(\.(backbone|neck|head)(_options.*)?|\.weights|\.pretrained|\.freeze)?|data\.window"
+)
+
+
+def size_for_large_objects(
+    samples: Sequence[Sample], num_classes: int, tile: int | None
+) -> tuple[int | None, list[str]]:
+    """That design's image size, or None to do without it; and a line that says why.
+
+    A foundation model's features are coarse and slow. They pay where objects are large, and at a
+    larger input only where there are classes to tell apart. The labels alone decide, so that every
+    machine chooses alike.
+    """
+    if not len(shares := object_shares(samples, tile)):
+        return None, []
+    small = float(np.percentile(np.sqrt(shares.prod(1)), _PERCENTILE))
+    sizes = _SIZES if num_classes > 1 else _SIZES[:1]
+    across = f"{small:.1%} of {'a tile' if tile else 'the photo'} across"
+    if size := next((size for size in sizes if small * size >= _LEAST_SIDE), None):
+        return size, [f"Design: frozen foundation features, as 4 in 5 objects are over {across}."]
+    return None, [f"Design: a light network with fine maps, as 1 in 5 objects are under {across}."]
+
+
+def chosen_layers(request: Request, config: Any) -> tuple[list[dict[str, Any]], list[str]]:
+    """Settings to lay over the first config, and remarks on them. `config` is the parsed one.
+
+    A run that this config has begun keeps its own settings, whatever would be chosen today.
+    """
+    arguments, block = config.data.init_args, request.recipes[0].large_objects
+    if not block:
+        return [], []
+    if run := _resumed(request, arguments.root):
+        stored, large = run.settings("model"), dict(flat_settings(block))
+        parts = [(config.model.init_args[k], large.get(f"model.{k}")) for k in ("backbone", "head")]
+        if (stored.get("backbone"), stored.get("head")) in zip(*parts, strict=True):
+            cleared = dict.fromkeys(f"{kind}_options" for kind in REGISTRIES)
+            own = {section: run.config[section] for section in ("model", "data")}
+            return [{"model": {"init_args": cleared}}, own], []
+    if not _leaves_design_open(request):
+        return [], []
+    kind: Any = pydoc.locate(config.data.class_path)
+    data = kind(**vars(arguments) | request.objects.get("data", {}))
+    data.prepare_for(task_named(tasks_reading(BOXES)[0]))
+    size, remarks = size_for_large_objects(
+        data.reader.usable, len(data.class_names), arguments.tile
+    )
+    return [block, {"data": {"init_args": {"image_size": size}}}] if size else [], remarks
+
+
+def _resumed(request: Request, root: str) -> RunFolder | None:
+    """The run at `out`, or else the latest of this config on this folder."""
+    if not request.resumes or request.out:
+        return RunFolder(request.out) if request.resumes and request.out else None
+    runs, root = map(RunFolder, numbered_folders(request.name)), str(as_path(root).absolute())
+    return next((run for run in runs if run.settings("data").get("root") == root), None)
+
+
+def _leaves_design_open(request: Request) -> bool:
+    """Whether neither the caller nor a further config has a say in the model's parts."""
+    keys = [word[2:].partition("=")[0] for word in request.options if word.startswith("--")]
+    keys += [key for recipe in request.recipes[1:] for key, _ in flat_settings(recipe.settings)]
+    return not any(_OF_THE_DESIGN.fullmatch(key.replace("init_args.", "")) for key in keys)
