@@ -43,6 +43,8 @@ class YoloNeck(nn.Module):
     ) -> None:
         super().__init__()
         widths = level_widths(widths, len(feature_specs))
+        if len(feature_specs) == 1:  # nothing to mix it with, so it passes through
+            widths = (feature_specs[0].channels,)
         self.feature_specs = tuple(map(FeatureSpec, widths, (s.stride for s in feature_specs)))
         # Entry i of each list works between levels i and i + 1.
         from_above = [*widths[1:-1], feature_specs[-1].channels]
