@@ -115,6 +115,24 @@ def test_detect_chooses_unless_a_part_is_named(cli, tmp_path, options, head):
     assert ("dinov2" in model["backbone"]) == (head == "agnostic")
 
 
+@pytest.mark.slow
+def test_training_on_from_a_model_keeps_its_design(cli, tmp_path):
+    fit = "fit", "-c", "detect", "--data.root", yolo_folder(tmp_path / "data")
+    dinov2 = "--model.backbone=timm/vit_small_patch14_dinov2.lvd142m"
+    cli(
+        *fit,
+        *FROZEN,
+        dinov2,
+        "--model.backbone_options.blocks=[2,5,8,11]",
+        "--trainer.max_epochs=1",
+        "--out=first",
+    )
+    cli(*fit, "--model.weights=first", "--trainer.max_epochs=1", "--out=second")
+    first, second = (lp.load(run).model for run in ("first", "second"))
+    assert second.architecture == first.architecture and second.preprocessing.image_size == 64
+    torch.testing.assert_close(second.encoder.state_dict(), first.encoder.state_dict())
+
+
 def test_a_run_of_an_earlier_recipe_goes_on_by_the_same_command(cli, tmp_path):
     options = "--data.root", yolo_folder(tmp_path / "data"), "--trainer.max_epochs=1", "--out=run"
     earlier = "--model.pretrained=false", "--model.head_options.shares_prior=false"

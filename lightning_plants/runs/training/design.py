@@ -14,6 +14,7 @@ from lightning_plants.core.samples import Sample
 from lightning_plants.core.system.output_folder import as_path, numbered_folders
 from lightning_plants.core.task import task_named, tasks_reading
 from lightning_plants.datamodules.loading.windows import object_shares
+from lightning_plants.models.file import ModelFile
 from lightning_plants.runs.training.request import Request
 from lightning_plants.runs.training.resuming import flat_settings
 
@@ -21,7 +22,7 @@ _SIZES = (256, 320, 384)
 _LEAST_SIDE = 24  # px: one and a half cells of a ViT's map
 _PERCENTILE = 20  # of the objects, that may be smaller
 _OF_THE_DESIGN = re.compile(
-    r"model(\.(backbone|neck|head)(_options.*)?|\.weights|\.pretrained|\.freeze)?|data\.window"
+    r"model(\.(backbone|neck|head)(_options.*)?|\.pretrained|\.freeze)?|data\.window"
 )
 
 
@@ -52,13 +53,18 @@ def chosen_layers(request: Request, config: Any) -> tuple[list[dict[str, Any]], 
     arguments, block = config.data.init_args, request.recipes[0].large_objects
     if not block:
         return [], []
+    model = config.model.init_args
+    large = tuple(dict(flat_settings(block)).get(f"model.{part}") for part in ("backbone", "head"))
     if run := _resumed(request, arguments.root):
-        stored, large = run.settings("model"), dict(flat_settings(block))
-        parts = [(config.model.init_args[k], large.get(f"model.{k}")) for k in ("backbone", "head")]
-        if (stored.get("backbone"), stored.get("head")) in zip(*parts, strict=True):
+        stored = run.settings("model")
+        if (stored.get("backbone"), stored.get("head")) in (large, (model.backbone, model.head)):
             cleared = dict.fromkeys(f"{kind}_options" for kind in REGISTRIES)
             own = {section: run.config[section] for section in ("model", "data")}
             return [{"model": {"init_args": cleared}}, own], []
+    if model.weights:  # whose design is settled, and would be spoilt by the other's rates
+        saved = ModelFile.read(model.weights)
+        is_large = (saved.architecture.backbone, saved.architecture.head) == large
+        return _at_size(block, saved.preprocessing.image_size) if is_large else [], []
     if not _leaves_design_open(request):
         return [], []
     kind: Any = pydoc.locate(config.data.class_path)
@@ -67,7 +73,11 @@ def chosen_layers(request: Request, config: Any) -> tuple[list[dict[str, Any]], 
     size, remarks = size_for_large_objects(
         data.reader.usable, len(data.class_names), arguments.tile
     )
-    return [block, {"data": {"init_args": {"image_size": size}}}] if size else [], remarks
+    return _at_size(block, size) if size else [], remarks
+
+
+def _at_size(block: dict[str, Any], size: int) -> list[dict[str, Any]]:
+    return [block, {"data": {"init_args": {"image_size": size}}}]
 
 
 def _resumed(request: Request, root: str) -> RunFolder | None:
