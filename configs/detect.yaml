@@ -1,7 +1,7 @@
 # The recommended detector. It chooses between two designs from the size of the objects.
 #
-# Small ones get detect_fast's MobileNetV4-small, whose image size, windows and length follow the
-# data. Large ones get the settings under large_objects.
+# The settings under small_objects or large_objects are laid over the others, which are
+# detect_fast's, unless you name a part of the model.
 # How it was chosen, and its results: docs/results.md.
 
 seed_everything: 0
@@ -32,8 +32,14 @@ data:
 trainer:
   gradient_clip_val: 10.0
 
-# Where four in five objects are large, and you name no part of the model: frozen DINOv2-S
-# features, computed once, under a head that finds objects apart from naming them.
+# More training on a small set, and a second look at each photo, mirrored.
+small_objects:
+  model:
+    init_args:
+      head_options: {depth: 0, kernel: 1, assigner: aligned, beta: 0, box_weight: 6, distribution_weight: 1.5, nms_iou: 0.5, shares_prior: true, mirrors: true}
+      megapixels: 500
+
+# Frozen DINOv2-S features, computed once, under a head that finds objects apart from naming them.
 large_objects:
   model:
     init_args:
@@ -43,11 +49,11 @@ large_objects:
       head: agnostic
       freeze: true
       lr: 0.002
-      length: 20
+      length: 17
   data:
     init_args:
       window: null
-      repeats: 6
+      repeats: 5
       augment: [flip, crop, mosaic, saturation, exposure]
       augment_chances: {crop: 0.7, mosaic: 0.3}
 

@@ -50,6 +50,8 @@ class GflHead(BatchHead):
         nms_iou: Of two boxes of one class that overlap more than this, the weaker is dropped.
         shares_prior: Whether the classes share the 1% that each would start with in every cell.
             Many classes then start with no higher a loss than one.
+        mirrors: Whether each cell's prediction is averaged with that for the mirrored image. It
+            takes twice the time, and gives better boxes.
     """
 
     strides: Sequence[int] = (8, 16, 32)
@@ -70,6 +72,7 @@ class GflHead(BatchHead):
         distribution_weight: float = 0.25,
         nms_iou: float = 0.6,
         shares_prior: bool = False,
+        mirrors: bool = False,
     ) -> None:
         super().__init__()
         if assigner not in _ASSIGNERS:
@@ -80,7 +83,7 @@ class GflHead(BatchHead):
             f"({beta}) of 0, or 1 or more. Change --model.head_options.",
         )
         self.strides, self.bins, self.assigner = tuple(strides), bins, assigner
-        self.beta, self.nms_iou = float(beta), float(nms_iou)
+        self.beta, self.nms_iou, self.mirrors = float(beta), float(nms_iou), mirrors
         self.box_weight, self.distribution_weight = float(box_weight), float(distribution_weight)
         self.adapt = SameWidth(feature_specs)
         width = self.adapt.width
@@ -152,6 +155,31 @@ class GflHead(BatchHead):
         _, boxes, _, logits = self(features)
         best_logits, labels = logits.max(-1)
         return suppress(boxes, best_logits.sigmoid(), labels, threshold, self.nms_iou)
+
+    def outputs_with_mirror(
+        self, features: Features, mirrored: Features, threshold: float | Tensor
+    ) -> Outputs:
+        """Likewise, of each cell's mean scores and score-weighted box over the two views."""
+        _, boxes, _, logits = self(features)
+        _, other_boxes, _, other_logits = self(mirrored)
+        twins = _mirrored_places(_grids(features), boxes.device)
+        x1, y1, x2, y2 = other_boxes[:, twins].unbind(-1)
+        width = features.image_size[1]
+        other_boxes = torch.stack([width - x2, y1, width - x1, y2], -1)
+        own, other = logits.sigmoid(), other_logits[:, twins].sigmoid()
+        own_best, other_best = own.amax(-1, keepdim=True), other.amax(-1, keepdim=True)
+        boxes = boxes + (other_boxes - boxes) * other_best / (own_best + other_best + 1e-9)
+        scores, labels = ((own + other) / 2).max(-1)
+        return suppress(boxes, scores, labels, threshold, self.nms_iou)
+
+
+def _mirrored_places(grids: Sequence[torch.Size], device: torch.device) -> Tensor:
+    """(P,): where each cell lies in the mirrored image."""
+    levels, start = [], 0
+    for rows, columns in grids:
+        places = torch.arange(start, start := start + rows * columns, device=device)
+        levels.append(places.view(rows, columns).flip(1).flatten())
+    return torch.cat(levels)
 
 
 def _grids(features: Features) -> list[torch.Size]:

@@ -157,6 +157,17 @@ class Exports(Protocol):
 
 
 @runtime_checkable
+class MayMirror(Protocol):
+    """If true, predicts from the features of the images and of their mirror images together."""
+
+    mirrors: bool
+
+    def outputs_with_mirror(
+        self, features: Features, mirrored: Features, threshold: float | Tensor
+    ) -> Outputs: ...
+
+
+@runtime_checkable
 class MayBeStatic(Protocol):
     """If true, has a loss with fixed shapes that reads nothing on the host, for CUDA graphs."""
 

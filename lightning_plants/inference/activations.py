@@ -66,7 +66,7 @@ def _activation(model: Model, images: Tensor, label: int | None, threshold: floa
     if is_whole:
         layers = [(module, output) for module, _, output in calls]
     else:
-        layers = [(backbone, level) for level in calls[-1][2].maps]
+        layers = [(backbone, level) for level in calls[0][2].maps]
     layers = [(x, view) for module, x in layers if (view := _layout(module, x)) and x.requires_grad]
     total = images.new_zeros(images.shape[2:])
     if not (target.requires_grad and layers):

@@ -17,13 +17,21 @@ from lightning_plants.core.protocols import (
     HasAttentionWindow,
     HasPooledWidth,
     Head,
+    MayMirror,
     Neck,
     SplitsLastStage,
     StatesNeeds,
     StatesNormalisation,
 )
 from lightning_plants.core.registry import BACKBONES, HEADS, NECKS
-from lightning_plants.core.structures import Features, FeatureSpec, Needs, Targets
+from lightning_plants.core.structures import (
+    Features,
+    FeatureSpec,
+    Needs,
+    Outputs,
+    Targets,
+    by_image,
+)
 from lightning_plants.core.task import Task, task_named, tasks_reading
 from lightning_plants.heads.simple_pyramid import SimplePyramid
 from lightning_plants.models.novelty import Novelty
@@ -250,6 +258,7 @@ class Model(nn.Module):
             neck=NECKS.portable_name(neck) if neck else None,
             head=self.heads.portable_name(architecture.head),
         )
+        self._mirrors = isinstance(self.head, MayMirror) and self.head.mirrors
         self.task = task_of(head)
         self.class_names = list(class_names)
         self.preprocessing = preprocessing
@@ -269,7 +278,18 @@ class Model(nn.Module):
 
     def predict(self, images: Tensor, threshold: float = 0.001) -> list[Any]:
         """What the head finds in each of the normalised (B, 3, H, W) images, in their pixels."""
-        return self.head.predict(self.encoder(images), threshold)
+        return self._found(images, self.encoder(images), threshold)
+
+    def outputs(self, images: Tensor, features: Features, threshold: float | Tensor) -> Outputs:
+        """The whole batch's predictions as tensors, given the images' features."""
+        if self._mirrors:
+            return self.head.outputs_with_mirror(features, self.encoder(images.flip(3)), threshold)
+        return self.head.outputs(features, threshold)
+
+    def _found(self, images: Tensor, features: Features, threshold: float) -> list[Any]:
+        if self._mirrors:
+            return by_image(self.outputs(images, features, threshold), len(images))
+        return self.head.predict(features, threshold)
 
     def predict_with_unknown(
         self, images: Tensor, threshold: float
@@ -278,11 +298,11 @@ class Model(nn.Module):
         if self.novelty is None:
             return self.predict(images, threshold), [False] * len(images)
         features = self.encoder(images)
-        return self.head.predict(features, threshold), self.novelty(features.pooled).tolist()
+        return self._found(images, features, threshold), self.novelty(features.pooled).tolist()
 
     def predict_with_losses(
         self, images: Tensor, targets: Targets, threshold: float
     ) -> tuple[list[Any], dict[str, Tensor]]:
         """Predictions and losses, from one pass through the encoder."""
         features = self.encoder(images)
-        return self.head.predict(features, threshold), divided(self.head.loss(features, targets))
+        return self._found(images, features, threshold), divided(self.head.loss(features, targets))

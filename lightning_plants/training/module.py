@@ -17,6 +17,7 @@ from lightning_plants.core.registry import HEADS, Registry
 from lightning_plants.core.structures import Batch, Targets
 from lightning_plants.core.task import LOSS, Task
 from lightning_plants.datamodules.loading.tensor_batches import TensorBatches, stated_classes
+from lightning_plants.datamodules.module import PlantData
 from lightning_plants.evaluation.losses import LossMeter
 from lightning_plants.evaluation.scoring import Evaluation
 from lightning_plants.inference.result_list import Results
@@ -68,6 +69,8 @@ class PlantModule(ModelModule):
         checkpoint_activations: Recompute transformer blocks in the backward pass, to save memory.
         length: Without --trainer.max_epochs, the epochs for 100 training images. Four times the
             images get half of them, down to a fifth.
+        megapixels: With `length`: a small set gets up to three times the epochs, until the model
+            has trained on this many million pixels.
         score_training: Score this many training images with each validation too, unaugmented.
         scratch_factor: On `length`, where the backbone starts from random weights.
         metrics: Further torchmetrics by name, which are logged as val/<name> and test/<name>.
@@ -108,6 +111,7 @@ class PlantModule(ModelModule):
         length: int | None = None,
         score_training: int = 0,
         scratch_factor: float = 1.0,
+        megapixels: float = 0.0,
         metrics: dict[str, Metric] | None = None,
         classes: list[str] | None = None,
         image_size: int | None = None,
@@ -117,7 +121,7 @@ class PlantModule(ModelModule):
         self.save_hyperparameters(plain_settings(self.hparams))
         for name in ("layer_decay", "warmup", "averaging", "freeze", "gamma"):
             check_range(f"--model.{name}", self.hparams[name], 0, 1)
-        for name in ("lr", "weight_decay", "backbone_lr_scale", "score_training"):
+        for name in ("lr", "weight_decay", "backbone_lr_scale", "score_training", "megapixels"):
             check_range(f"--model.{name}", self.hparams[name], 0)
         check_range("--model.length", length, 1)
         require(0 <= momentum < 1, f"--model.momentum is {momentum}. Give 0 or more, under 1.")
@@ -169,11 +173,18 @@ class PlantModule(ModelModule):
         super().setup(stage)
         self._converters = {}
         if self._sets_epochs and self.length:
-            loader = None if self.data else internals.data_loader(self.trainer)
-            examples: Any = (
-                self.data.examples("train") if self.data else getattr(loader, "dataset", loader)
-            )
-            self.trainer.fit_loop.max_epochs = epochs_for(self.length, len(examples))
+            self.trainer.fit_loop.max_epochs = self.chosen_epochs(self.data)
+
+    def chosen_epochs(self, data: PlantData | None) -> int:
+        """The epochs that `length` stands for, on this data or else on the trainer's loader."""
+        assert self.length
+        if data is None:
+            loader: Any = internals.data_loader(self.trainer)
+            return epochs_for(self.length, len(getattr(loader, "dataset", loader)))
+        images = len(data.examples("train"))
+        epochs, side = epochs_for(self.length, images), data.window or data.preprocessing.image_size
+        pixels = images * data.windows_each * data.repeats * side**2
+        return min(max(epochs, round(self.hparams["megapixels"] * 1e6 / pixels)), 3 * epochs)
 
     @LightningModule.trainer.setter  # type: ignore[attr-defined]
     def trainer(self, trainer: Trainer | None) -> None:

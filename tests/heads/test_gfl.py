@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from torchvision.ops import box_iou, generalized_box_iou
 
 import lightning_plants as lp
-from helpers import random_targets
+from helpers import narrow_model, random_targets
 from lightning_plants.core.losses import divided
 from lightning_plants.heads.assignment import assign_aligned, assign_atss, cell_centres
 from lightning_plants.heads.gfl import GflHead
@@ -152,4 +152,19 @@ def test_the_losses_equal_their_equations(assigner):
     expected = {name: value / count for name, value in expected.items()}
     torch.testing.assert_close(
         divided(head.loss(features, targets)), expected, atol=1e-4, rtol=1e-4
+    )
+
+
+def test_with_mirrors_a_mirrored_image_gives_the_mirrored_boxes():
+    torch.manual_seed(0)
+    model = narrow_model("mc_resnet", "gfl", mirrors=True).eval()
+    torch.nn.init.normal_(model.head.classes.weight)
+    torch.nn.init.normal_(model.head.sides.weight, std=0.1)
+    images = torch.randn(1, 3, 64, 96)
+    with torch.no_grad():
+        (own,), (other,) = model.predict(images), model.predict(images.flip(3))
+    x1, y1, x2, y2 = other.boxes[:5].T
+    torch.testing.assert_close(own.scores[:5], other.scores[:5])
+    torch.testing.assert_close(
+        own.boxes[:5], torch.stack([96 - x2, y1, 96 - x1, y2], 1), atol=1e-2, rtol=0
     )

@@ -115,18 +115,29 @@ def test_detect_chooses_unless_a_part_is_named(cli, tmp_path, options, head):
     assert ("dinov2" in model["backbone"]) == (head == "agnostic")
 
 
+@pytest.mark.parametrize("augment", ["[flip]", "[hue]"])
+def test_small_objects_are_mirrored_only_if_training_mirrors_them(cli, tmp_path, augment):
+    root = yolo_folder(tmp_path / "data")
+    for label in root.glob("labels/*/*"):
+        write(label, "0 0.5 0.5 0.05 0.05\n")
+    options = "--data.root", root, "--data.augment", augment, "--print_config"
+    model = yaml.safe_load(cli("fit", "-c", "detect", *options))["model"]["init_args"]
+    assert model["head_options"].get("mirrors", False) == (augment == "[flip]")
+
+
+@pytest.mark.parametrize(("megapixels", "epochs"), [(0, 8), (0.3, 12), (500, 24)])
+def test_a_small_set_trains_until_it_has_shown_enough_pixels(tmp_path, megapixels, epochs):
+    data = lp.PlantData(root=str(yolo_folder(tmp_path / "data")), image_size=64)
+    module = lp.Detector("vit_tiny_mae", length=4, megapixels=megapixels)
+    data.prepare_for(module.task)
+    assert module.chosen_epochs(data) == epochs  # each of six images of 4,096 pixels
+
+
 @pytest.mark.slow
 def test_training_on_from_a_model_keeps_its_design(cli, tmp_path):
     fit = "fit", "-c", "detect", "--data.root", yolo_folder(tmp_path / "data")
     dinov2 = "--model.backbone=timm/vit_small_patch14_dinov2.lvd142m"
-    cli(
-        *fit,
-        *FROZEN,
-        dinov2,
-        "--model.backbone_options.blocks=[2,5,8,11]",
-        "--trainer.max_epochs=1",
-        "--out=first",
-    )
+    cli(*fit, *FROZEN[2:], dinov2, "--trainer.max_epochs=1", "--out=first")
     cli(*fit, "--model.weights=first", "--trainer.max_epochs=1", "--out=second")
     first, second = (lp.load(run).model for run in ("first", "second"))
     assert second.architecture == first.architecture and second.preprocessing.image_size == 64

@@ -15,7 +15,6 @@ from torch import Tensor, nn
 
 from lightning_plants.core.errors import UserError, first_line, require
 from lightning_plants.core.protocols import Exports
-from lightning_plants.core.structures import Outputs
 from lightning_plants.inference.onnx.runtime import export_library
 from lightning_plants.models.file import describe
 from lightning_plants.models.model import Model
@@ -33,9 +32,7 @@ class _Graph(nn.Module):
 
     def forward(self, pixels: Tensor, threshold: Tensor | float = 0.0) -> tuple[Tensor, ...]:
         images = self.model.preprocessing.normalise(pixels.permute(0, 3, 1, 2))
-        outputs: Outputs = self.model.head.outputs(
-            features := self.model.encoder(images), threshold
-        )
+        outputs = self.model.outputs(images, features := self.model.encoder(images), threshold)
         if self.model.novelty:
             outputs["unknown"] = self.model.novelty(features.pooled)
         return tuple(outputs[name] for name in self.names)

@@ -1,4 +1,4 @@
-"""Whether a folder's objects call for a config's `large_objects` design."""
+"""Whether a folder calls for a config's `large_objects` or its `small_objects` design."""
 
 import pydoc
 import re
@@ -29,7 +29,7 @@ _OF_THE_DESIGN = re.compile(
 def size_for_large_objects(
     samples: Sequence[Sample], num_classes: int, tile: int | None
 ) -> tuple[int | None, list[str]]:
-    """That design's image size, or None to do without it; and a line that says why.
+    """The large objects' image size, or None if they are small; and a line that says why.
 
     A foundation model's features are coarse and slow. They pay where objects are large, and at a
     larger input only where there are classes to tell apart. The labels alone decide, so that every
@@ -73,7 +73,10 @@ def chosen_layers(request: Request, config: Any) -> tuple[list[dict[str, Any]], 
     size, remarks = size_for_large_objects(
         data.reader.usable, len(data.class_names), arguments.tile
     )
-    return _at_size(block, size) if size else [], remarks
+    if size:
+        return _at_size(block, size), remarks
+    # It predicts on mirror images too, which a user who does not train on them would not want.
+    return [request.recipes[0].small_objects] if "flip" in arguments.augment else [], remarks
 
 
 def _at_size(block: dict[str, Any], size: int) -> list[dict[str, Any]]:

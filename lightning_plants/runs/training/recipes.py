@@ -15,6 +15,7 @@ class Recipe:
     settings: dict[str, Any]
     sample: dict[str, Any]  # laid over the settings when no data is named
     large_objects: dict[str, Any]  # laid over them where the data's objects are large
+    small_objects: dict[str, Any]  # and where they are not
 
     @property
     def name(self) -> str:
@@ -38,6 +39,8 @@ def read_recipe(name: str | Path) -> Recipe:
             raise unknown_name("config", str(name), shipped(), "Or give a YAML file's path.")
         path = shipped()[path.stem]
     settings = read_config(path)
-    sample, large_objects = (settings.pop(key, None) or {} for key in ("sample", "large_objects"))
-    require(isinstance(large_objects, dict), f"In {path}, `large_objects` must hold settings.")
-    return Recipe(path, settings, sample, large_objects)
+    sample = settings.pop("sample", None) or {}
+    designs = {key: settings.pop(key, None) or {} for key in ("large_objects", "small_objects")}
+    for key, block in designs.items():
+        require(isinstance(block, dict), f"In {path}, `{key}` must hold settings.")
+    return Recipe(path, settings, sample, **designs)

@@ -28,7 +28,6 @@ from lightning_plants.runs.training import design
 from lightning_plants.runs.training.request import Request
 from lightning_plants.training.module import PlantModule
 from lightning_plants.training.optimizer import CUSTOM
-from lightning_plants.training.schedule import epochs_for
 
 Layer = dict[str, Any]  # settings, as a config holds them
 
@@ -264,7 +263,7 @@ class Settings(LightningCLI):
         """Settle what had to wait for the data, so that the saved config shows it."""
         trainer, data = self.config.trainer, self.datamodule
         if self.model.length and trainer.max_epochs is None and trainer.max_steps < 1:
-            epochs = epochs_for(self.model.length, len(data.examples("train")))
+            epochs = self.model.chosen_epochs(data)
             trainer.max_epochs = self.config_init.trainer.max_epochs = epochs
         self.config.data.init_args.image_size = data.preprocessing.image_size
         if value_range := data.preprocessing.value_range:
