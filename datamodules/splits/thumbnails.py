@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,10 +46,8 @@ class ThumbnailIndex:
         self._root, self._cache = root, DiskCache(("images", root))
         self._changed, self._lock = False, threading.Lock()
         self._waiting: dict[str, np.ndarray] = {}  # grey pictures that have no keypoints yet
-
-    @cached_property
-    def _known(self) -> dict[str, _Facts]:
-        return {name: _Facts(*facts) for name, facts in (self._cache.recall() or {}).items()}
+        # Read now: threads that each made it on first use would lose one another's entries.
+        self._known = {name: _Facts(*facts) for name, facts in (self._cache.recall() or {}).items()}
 
     def _is_known(self, sample: Sample) -> bool:
         return sample.name in self._known and self._known[sample.name].state == _state(sample)
