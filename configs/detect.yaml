@@ -32,11 +32,11 @@ data:
 trainer:
   gradient_clip_val: 10.0
 
-# More training on a small set, and a second look at each photo, mirrored.
+# More training on a small set, a second look at each photo, mirrored, and box voting.
 small_objects:
   model:
     init_args:
-      head_options: {depth: 0, kernel: 1, assigner: aligned, beta: 0, box_weight: 6, distribution_weight: 1.5, nms_iou: 0.5, shares_prior: true, mirrors: true}
+      head_options: {depth: 0, kernel: 1, assigner: aligned, beta: 0, box_weight: 6, distribution_weight: 1.5, nms_iou: 0.5, shares_prior: true, mirrors: true, voting_iou: 0.6}
       megapixels: 500
 
 # Frozen DINOv2-S features, computed once, under a head that finds objects apart from naming them.

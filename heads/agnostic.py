@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lightning_plants.core.boxes import centres, paired_iou, sizes
+from lightning_plants.core.boxes import centres, sizes
 from lightning_plants.core.errors import require
 from lightning_plants.core.losses import LossTerms, Ratio
 from lightning_plants.core.registry import register_head
@@ -25,7 +25,7 @@ from lightning_plants.core.structures import (
     Outputs,
     Targets,
 )
-from lightning_plants.core.suppression import survivors
+from lightning_plants.core.suppression import survivors, voted
 from lightning_plants.core.system.hardware import without_autocast
 from lightning_plants.heads.gfl import GflHead
 
@@ -157,11 +157,7 @@ class AgnosticHead(BatchHead):
         images, cells = survivors(
             boxes, objectness, one_class, objectness >= threshold, self.nms_iou
         )
-        kept, rivals = boxes[images, cells], boxes[images]  # (N, 4) and (N, P, 4)
-        votes = (paired_iou(kept[:, None], rivals) > _VOTING_IOU) * objectness[images].square()
-        voted = ((votes[..., None] * rivals).sum(1) + 1e-12 * kept) / (
-            votes.sum(1)[:, None] + 1e-12
-        )
+        kept = voted(boxes, objectness, (images, cells), _VOTING_IOU)
         best, labels = probs.topk(min(_NAMES, probs.shape[2]))
         scores = (objectness[..., None] * best)[images, cells]
         rows, ranks = (scores >= threshold).nonzero().unbind(1)
@@ -170,7 +166,7 @@ class AgnosticHead(BatchHead):
         rows, ranks = rows[order], ranks[order]
         return {
             "images": images[rows],
-            "boxes": voted[rows],
+            "boxes": kept[rows],
             "scores": scores[rows, ranks],
             "labels": labels[images, cells][rows, ranks],
         }

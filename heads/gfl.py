@@ -52,6 +52,7 @@ class GflHead(BatchHead):
             Many classes then start with no higher a loss than one.
         mirrors: Whether each cell's prediction is averaged with that for the mirrored image. It
             takes twice the time, and gives better boxes.
+        voting_iou: If given, a found box is averaged with those that overlap it more than this.
     """
 
     strides: Sequence[int] = (8, 16, 32)
@@ -73,6 +74,7 @@ class GflHead(BatchHead):
         nms_iou: float = 0.6,
         shares_prior: bool = False,
         mirrors: bool = False,
+        voting_iou: float | None = None,
     ) -> None:
         super().__init__()
         if assigner not in _ASSIGNERS:
@@ -83,7 +85,8 @@ class GflHead(BatchHead):
             f"({beta}) of 0, or 1 or more. Change --model.head_options.",
         )
         self.strides, self.bins, self.assigner = tuple(strides), bins, assigner
-        self.beta, self.nms_iou, self.mirrors = float(beta), float(nms_iou), mirrors
+        self.beta, self.nms_iou = float(beta), float(nms_iou)
+        self.mirrors, self.voting_iou = mirrors, voting_iou
         self.box_weight, self.distribution_weight = float(box_weight), float(distribution_weight)
         self.adapt = SameWidth(feature_specs)
         width = self.adapt.width
@@ -154,7 +157,9 @@ class GflHead(BatchHead):
         """Each cell's best class, ranked by its score alone, after NMS."""
         _, boxes, _, logits = self(features)
         best_logits, labels = logits.max(-1)
-        return suppress(boxes, best_logits.sigmoid(), labels, threshold, self.nms_iou)
+        return suppress(
+            boxes, best_logits.sigmoid(), labels, threshold, self.nms_iou, self.voting_iou
+        )
 
     def outputs_with_mirror(
         self, features: Features, mirrored: Features, threshold: float | Tensor
@@ -170,7 +175,7 @@ class GflHead(BatchHead):
         own_best, other_best = own.amax(-1, keepdim=True), other.amax(-1, keepdim=True)
         boxes = boxes + (other_boxes - boxes) * other_best / (own_best + other_best + 1e-9)
         scores, labels = ((own + other) / 2).max(-1)
-        return suppress(boxes, scores, labels, threshold, self.nms_iou)
+        return suppress(boxes, scores, labels, threshold, self.nms_iou, self.voting_iou)
 
 
 def _mirrored_places(grids: Sequence[torch.Size], device: torch.device) -> Tensor:

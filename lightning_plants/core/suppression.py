@@ -4,11 +4,13 @@ import torch
 from torch import Tensor
 from torchvision.ops import batched_nms
 
+from lightning_plants.core.boxes import paired_iou
 from lightning_plants.core.structures import Outputs
 from lightning_plants.core.system.hardware import without_autocast
 from lightning_plants.core.system.threads import map_ahead
 
 _MANY = 1000  # boxes an image above which threads pay off: the CPU's NMS is single-threaded
+_VOTERS, _WORTH_A_VOTE = 1024, 0.03  # the best boxes of an image; a score
 
 
 def survivors(
@@ -36,12 +38,33 @@ def survivors(
     return torch.cat([torch.full_like(places, i) for i, places in enumerate(kept)]), torch.cat(kept)
 
 
+def voted(boxes: Tensor, scores: Tensor, kept: tuple[Tensor, Tensor], iou: float) -> Tensor:
+    """(N, 4): the `survivors`, each averaged with the boxes that overlap it by more than `iou`.
+
+    This is box voting (Gidaris and Komodakis, 2015), weighted by the squares of the scores. The
+    many weak survivors stay as they are, which bounds the work.
+    """
+    best, places = scores.topk(min(_VOTERS, scores.shape[1]))
+    rows = (scores[kept] >= best[kept[0], -1].clamp(min=_WORTH_A_VOTE)).nonzero()[:, 0]
+    found, images = boxes[kept], kept[0][rows]
+    own, voters = found[rows], boxes.gather(1, places[..., None].expand(-1, -1, 4))[images]
+    votes = (paired_iou(own[:, None], voters) > iou) * best[images].square()
+    means = ((votes[..., None] * voters).sum(1) + 1e-12 * own) / (votes.sum(1)[:, None] + 1e-12)
+    return found.index_put((rows,), means)
+
+
 def suppress(
-    boxes: Tensor, scores: Tensor, labels: Tensor, threshold: float | Tensor, iou: float
+    boxes: Tensor,
+    scores: Tensor,
+    labels: Tensor,
+    threshold: float | Tensor,
+    iou: float,
+    voting_iou: float | None = None,
 ) -> Outputs:
     """The survivors among the candidates that score at least `threshold`."""
     kept = survivors(boxes, scores, labels, scores >= threshold, iou)
-    return {"images": kept[0], "boxes": boxes[kept], "scores": scores[kept], "labels": labels[kept]}
+    found = voted(boxes, scores, kept, voting_iou) if voting_iou else boxes[kept]
+    return {"images": kept[0], "boxes": found, "scores": scores[kept], "labels": labels[kept]}
 
 
 @torch.library.custom_op("lightning_plants::exported_nms", mutates_args=())

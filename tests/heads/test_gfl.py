@@ -10,6 +10,7 @@ from torchvision.ops import box_iou, generalized_box_iou
 import lightning_plants as lp
 from helpers import narrow_model, random_targets
 from lightning_plants.core.losses import divided
+from lightning_plants.core.suppression import suppress
 from lightning_plants.heads.assignment import assign_aligned, assign_atss, cell_centres
 from lightning_plants.heads.gfl import GflHead
 
@@ -168,3 +169,14 @@ def test_with_mirrors_a_mirrored_image_gives_the_mirrored_boxes():
     torch.testing.assert_close(
         own.boxes[:5], torch.stack([96 - x2, y1, 96 - x1, y2], 1), atol=1e-2, rtol=0
     )
+
+
+def test_voting_equals_a_loop():
+    corners, scores = torch.rand(2, 40, 2) * 12, torch.rand(2, 40)
+    boxes = torch.cat([corners, corners + 15 + torch.rand(2, 40, 2) * 5], -1)
+    found = suppress(boxes, scores, torch.zeros(2, 40).long(), 0.1, 0.5, voting_iou=0.6)
+    plain = suppress(boxes, scores, torch.zeros(2, 40).long(), 0.1, 0.5)
+    for image, box, mean in zip(plain["images"], plain["boxes"], found["boxes"], strict=True):
+        weights = scores[image] ** 2 * (box_iou(box[None], boxes[image])[0] > 0.6)
+        torch.testing.assert_close(mean, (boxes[image] * weights[:, None]).sum(0) / weights.sum())
+    assert not torch.allclose(found["boxes"], plain["boxes"])

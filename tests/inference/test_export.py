@@ -82,7 +82,7 @@ def test_an_export_that_differs_fails_and_leaves_no_file(refusal, run, exported,
     [
         ("shufflenet_v2_csp", "linear", {}),
         ("mc_resnet", "gfl", {}),
-        ("shufflenet_v2", "gfl", {"mirrors": True}),
+        ("shufflenet_v2", "gfl", {"mirrors": True, "voting_iou": 0.6}),
         ("mc_resnet", "agnostic", {}),
         ("res_swin", "unet", {}),
         ("resnet_light", "value", {}),
