@@ -33,6 +33,7 @@ _NAMED_PART = 0.5  # of a box's width and height, about its centre
 _JITTER, _SMOOTHING = 0.1, 0.05
 _VOTING_IOU = 0.7
 _NAMES = 3  # of a box, each of which is a detection
+_RUNNER_UP_LIMIT = 0.15  # on the later names' scores, which keeps them out of counts
 
 
 class _Block(nn.Sequential):
@@ -160,6 +161,8 @@ class AgnosticHead(BatchHead):
         kept = voted(boxes, objectness, (images, cells), _VOTING_IOU)
         best, labels = probs.topk(min(_NAMES, probs.shape[2]))
         scores = (objectness[..., None] * best)[images, cells]
+        runners_up = scores[:, 1:] / (1 + scores[:, 1:] / _RUNNER_UP_LIMIT)
+        scores = torch.cat([scores[:, :1], runners_up], 1)
         rows, ranks = (scores >= threshold).nonzero().unbind(1)
         # By image, and then best first.
         order = (images[rows] - scores[rows, ranks].double() / 2).argsort()
