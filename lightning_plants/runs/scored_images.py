@@ -15,6 +15,7 @@ from lightning_plants.core.system.output_folder import PathLike, as_path
 from lightning_plants.datamodules.matching import match_classes, match_range
 from lightning_plants.datamodules.options import DATA_OPTIONS, Options
 from lightning_plants.datamodules.pretraining import open_folder
+from lightning_plants.datamodules.splits.grouping import keep_copies_out_of_training
 from lightning_plants.datamodules.synthetic.sample import sample_folder
 from lightning_plants.runs import summary
 
@@ -62,10 +63,11 @@ def images_to_score(
     elif not any(sample.split for sample in reader.usable):
         for sample in reader.usable:
             sample.split = split
-    reader.group()
+    copies = reader.group()
     mark_related(reader.usable)
     if is_runs:
         _mark_pretrained(run, reader.dataset)
+        keep_copies_out_of_training(reader.source, copies, run.side_by_name)  # they are not new
         if new := [sample.name for sample in reader.usable if sample.split is None]:
             reader.dataset.notes[_NEW_PHOTOS] = new
     samples = reader.dataset.subset(split)

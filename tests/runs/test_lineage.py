@@ -65,9 +65,11 @@ def test_a_run_inherits_the_split_and_the_lineage_of_its_weights_after_a_move(fi
 
 def test_photos_that_were_added_since_are_named(first, capsys):
     write(Path("set/weed/new.jpg"), noise(99))
+    held_out = Path("set", first.split["val"][0])
+    shutil.copy(held_out, held_out.with_stem("copy"))  # which a run would have left out
     assert lp.test(first) == pytest.approx(first.metrics["test"])
     assert "added since the run are not scored" in (printed := capsys.readouterr().err)
-    assert "weed/new.jpg" in printed
+    assert "`root`: weed/new.jpg" in printed
 
 
 def test_a_stored_runs_config_repeats_its_split_however_that_was_drawn(first):
