@@ -50,7 +50,7 @@ def train(home: Path, launched: float, model: str, scored: bool, **options: Any)
         "on_fit_epoch_end", lambda _: epochs[-1].setdefault("seconds", clock() - launched)
     )
     amp = "bf16" if on_gpu else False
-    peer.train(pretrained=False, plots=False, amp=amp, project=str(home), **options)
+    peer.train(pretrained=model.endswith(".pt"), plots=False, amp=amp, project=str(home), **options)
     result: dict[str, Any] = {"epochs": epochs, "seconds": clock() - launched}
 
     size, val = options["imgsz"], Path(options["data"]).parent / "images/val"

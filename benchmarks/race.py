@@ -1,9 +1,9 @@
-"""Time until `detect` reaches the final AP of YOLO26n, and the two exported detectors.
+"""Time until our detectors reach the final AP of YOLO26n, and the exported ones.
 
-The peer trains from scratch at 320 px for 100 epochs, with its RAM cache, on our split. Its time is
-its whole job's, and its AP that of its best weights, by our evaluator. Ours runs from scratch at
-320 px, and with its defaults. Those have ImageNet weights and choose their own image size, so
-that is not an equal contest.
+The peer trains with its RAM cache on our split, at the image size that `detect` chooses. Its time
+is its whole job's, and its AP that of its best weights, by our evaluator. `detect_fast` starts as
+the peer does: from scratch, or from published weights. `detect` has its defaults, so that is an
+equal contest only with `--peer_weights`.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ from lightning_plants.core.samples import Dataset
 from lightning_plants.core.system.threads import cores
 from lightning_plants.evaluation.detection import score_detections
 
-PEER, SIZE, EPOCHS = "ultralytics", 320, 100
+PEER = "ultralytics"
 Curve = list[tuple[float, float]]  # seconds and AP
 
 
@@ -36,14 +37,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     help_text = "a folder in which the peer's runs are kept, and taken from if they are there"
     parser.add_argument("--keep", type=Path, help=help_text)
     parser.add_argument("--plot", type=Path, help="a picture of AP against time")
+    parser.add_argument("--peer_weights", type=Path, help="its yolo26n.pt, to start from")
+    parser.add_argument("--peer_epochs", type=int, default=100, help="(default: 100)")
+    parser.add_argument("--size", type=int, help="of the peer and detect_fast (default: detect's)")
     parser.set_defaults(curves={})
 
 
-def peer_curve(dataset: Dataset, home: Path, seed: int) -> Curve:
+def peer_curve(dataset: Dataset, home: Path, weights: Path | None, **options: Any) -> Curve:
     """The peer's AP against time: of every tenth epoch's weights, and last of the best."""
     if not (home / "train.json").exists():
-        options = {"imgsz": SIZE, "epochs": EPOCHS, "cache": "ram", "seed": seed}
-        common.train_peer(dataset, home, "yolo26n.yaml", scored=True, **options)
+        model = str(weights.resolve()) if weights else "yolo26n.yaml"
+        common.train_peer(dataset, home, model, scored=True, cache="ram", **options)
     result, val, curve = json.loads((home / "train.json").read_text()), dataset.subset("val"), []
     for name, predictions in result["found"].items():
         tables = (torch.tensor(predictions[str(place)]).view(-1, 6) for place in range(len(val)))
@@ -55,13 +59,13 @@ def peer_curve(dataset: Dataset, home: Path, seed: int) -> Curve:
     return sorted(curve)
 
 
-def latencies(files: list[Path], dataset: Dataset) -> list[float]:
+def latencies(files: list[Path], dataset: Dataset, size: int) -> list[float]:
     """Median milliseconds of each graph in ONNX Runtime, on one validation photo at a time."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = cores(), 3
-    canvases = [Preprocessing(SIZE).load(s.path)[0][None] for s in dataset.subset("val")[:20]]
+    canvases = [Preprocessing(size).load(s.path)[0][None] for s in dataset.subset("val")[:20]]
     medians = []
     for file in files:
         session, times = onnxruntime.InferenceSession(file, options), []
@@ -80,13 +84,13 @@ def latencies(files: list[Path], dataset: Dataset) -> list[float]:
     return medians
 
 
-def exported(dataset: Dataset, run: Path, home: Path, goal: float) -> Iterator[Figure]:
-    """Latency and AP of the exports of the run that trained from scratch at the peer's size."""
-    common.run_peer("export", home, size=SIZE)
+def exported(dataset: Dataset, run: Path, home: Path, goal: float, size: int) -> Iterator[Figure]:
+    """Latency and AP of the exports of the run that trained at the peer's size."""
+    common.run_peer("export", home, size=size)
     files = {"float32": run / "model.onnx", "int8": run / "model.int8.onnx"}
     common.lightning("export", run)
     common.lightning("export", run, "--int8", "--max_loss=1")
-    *times, peer_ms = latencies([*files.values(), home / "best.onnx"], dataset)
+    *times, peer_ms = latencies([*files.values(), home / "best.onnx"], dataset, size)
     for (kind, file), ms in zip(files.items(), times, strict=True):
         title = f"{dataset.root.name}, exported in {kind}"
         yield Figure(f"{title}, ms", ms, peer_ms, "less")
@@ -102,23 +106,24 @@ def measure(args: argparse.Namespace, seed: int) -> Iterator[Figure]:
     for root in args.roots:
         dataset, name = lp.read_dataset(root, "detect"), root.resolve().name
         with tempfile.TemporaryDirectory() as scratch:
-            home = Path(args.keep or scratch, name, str(seed)).resolve()
-            curves = args.curves[name] = {"YOLO26n, from scratch": peer_curve(dataset, home, seed)}
-            seconds, goal = curves["YOLO26n, from scratch"][-1]
-            equal: dict[str, Any] = {"model__pretrained": False, "data__image_size": SIZE}
-            for title, settings in (("from scratch", equal), ("defaults", {})):
-                out = Path(scratch, title)
-                run = common.fit(
-                    "detect",
-                    *args.fit_options,
-                    out=out,
-                    data__root=root,
-                    seed_everything=seed,
-                    **settings,
-                )
-                curve = curves[f"detect, {title}"] = [
-                    (x["seconds"], x["val/map"]) for x in run.epochs
-                ]
+            fit = partial(common.fit, data__root=root, seed_everything=seed)
+            default, fast = Path(scratch, "detect"), Path(scratch, "detect_fast")
+            runs = {"detect": fit("detect", *args.fit_options, out=default)}
+            size = args.size or lp.load(default).model.preprocessing.image_size
+            start = "pretrained" if args.peer_weights else "from scratch"
+            equal = {"model__pretrained": bool(args.peer_weights), "data__image_size": size}
+            runs[f"detect_fast, {start}"] = fit("detect_fast", *args.fit_options, out=fast, **equal)
+
+            home = Path(
+                args.keep or scratch, name, f"{start}-{size}-{args.peer_epochs}-{seed}"
+            ).resolve()
+            peer = peer_curve(
+                dataset, home, args.peer_weights, imgsz=size, epochs=args.peer_epochs, seed=seed
+            )
+            curves = args.curves[name] = {f"YOLO26n, {start}": peer}
+            seconds, goal = peer[-1]
+            for title, run in runs.items():
+                curve = curves[title] = [(x["seconds"], x["val/map"]) for x in run.epochs]
                 first = next((at for at, score in curve if score >= goal), math.inf)
                 yield Figure(f"{name}, {title}, seconds to the peer's AP", first, seconds, "less")
                 yield Figure(
@@ -127,7 +132,7 @@ def measure(args: argparse.Namespace, seed: int) -> Iterator[Figure]:
                 yield Figure(
                     f"{name}, {title}, final AP", run.metrics["val"]["map"], goal, "points"
                 )
-            yield from exported(dataset, Path(scratch, "from scratch"), home, goal)
+            yield from exported(dataset, fast, home, goal, size)
     if args.plot:
         plot(args.curves, args.plot)
 
