@@ -88,6 +88,7 @@ def test_a_c4_head_needs_a_backbone_that_splits(backbone):
 
 def test_the_walk_covers_the_promised_names():
     assert set(shipped(HEADS)) == {
+        "agnostic",
         "linear",
         "yolo",
         "gfl",

@@ -44,12 +44,9 @@ def test_the_saved_config_reruns_the_run_into_a_new_folder(cli):
     lines = cli(*FIT).splitlines()
     assert "synthetic sample" in lines[0]
     assert any("img/s" in line and "left" in line and "box" in line for line in lines)
-    assert (
-        "AP50" in lines[-3]
-        and "95% intervals" in lines[-2]
-        and "runs/mae_yolo-1" in lines[-1]
-        and "report.html" in lines[-1]
-    )
+    end = next(number for number, line in enumerate(lines) if line.startswith("Finished in"))
+    assert "AP50" in lines[end + 1] and "95% intervals" in lines[end + 2]
+    assert "runs/mae_yolo-1" in lines[-1] and "report.html" in lines[-1]
     cli("fit", "-c", "runs/mae_yolo-1/config.yaml", "--out", "again")
     first, again = (load_file(f"{run}/model.safetensors") for run in ("runs/mae_yolo-1", "again"))
     torch.testing.assert_close(first, again, atol=0, rtol=0)
