@@ -227,6 +227,11 @@ class PlantData(LightningDataModule):
         return max(1, round(0.5 / self.window_share))
 
     @property
+    def draws_each(self) -> int:
+        """How often an epoch draws each training image, whole or as a window."""
+        return self.windows_each * self.repeats
+
+    @property
     def folder(self) -> Path | str:
         """The user's folder, or else the sample's."""
         return self.root or sample_folder(self.sample_scenes, self.task.labels, self.sample)
@@ -282,7 +287,7 @@ class PlantData(LightningDataModule):
         )
         examples = list(tiled(evenly(photos, most or len(photos)), self.preprocessing.tile))
         return BatchLoader(
-            examples * (self.windows_each * self.repeats if "epoch" in training else 1),
+            examples * (self.draws_each if "epoch" in training else 1),
             self.pixels.to(device),
             self.batch_size,
             self.task,
@@ -309,8 +314,7 @@ class PlantData(LightningDataModule):
 
         weights = None
         if self.balance:
-            each = self.windows_each * self.repeats
-            weights = np.tile(balancing_weights(self.examples("train")), each)
+            weights = np.tile(balancing_weights(self.examples("train")), self.draws_each)
         return self._features_or_images(
             "train", epoch=epoch, augment=self.augment, weights=weights, window=self.window
         )

@@ -183,7 +183,7 @@ class PlantModule(ModelModule):
             return epochs_for(self.length, len(getattr(loader, "dataset", loader)))
         images = len(data.examples("train"))
         epochs, side = epochs_for(self.length, images), data.window or data.preprocessing.image_size
-        pixels = images * data.windows_each * data.repeats * side**2
+        pixels = images * data.draws_each * side**2
         return min(max(epochs, round(self.hparams["megapixels"] * 1e6 / pixels)), 3 * epochs)
 
     @LightningModule.trainer.setter  # type: ignore[attr-defined]
