@@ -19,7 +19,7 @@ _AT_OBJECTS = 0.8  # of the windows; the others lie anywhere
 _STEP = 32
 
 
-def object_shares(samples: Sequence[Sample], tile: int | None) -> np.ndarray:
+def _shares(samples: Sequence[Sample], tile: int | None) -> np.ndarray:
     """(N, 2): each object's width and height, as shares of the canvas."""
     spans = (min(max(sample.size), tile or math.inf) for sample in samples)
     return np.concatenate(
@@ -27,18 +27,23 @@ def object_shares(samples: Sequence[Sample], tile: int | None) -> np.ndarray:
     )
 
 
+def object_sides(samples: Sequence[Sample], tile: int | None) -> np.ndarray:
+    """(N,): the side of a square of each object's area, as a share of the canvas."""
+    return np.sqrt(_shares(samples, tile).prod(1))
+
+
 def chosen_image_size(samples: Sequence[Sample], tile: int | None) -> int:
     """Choose a side that is large enough for the objects, and no larger than the photos."""
-    if not len(shares := object_shares(samples, tile)):
+    if not len(sides := object_sides(samples, tile)):
         return SMALLEST
     native = np.median([min(max(sample.size), tile or math.inf) for sample in samples])
-    size = min(_WANTED / np.median(np.sqrt(shares.prod(1))), native)
+    size = min(_WANTED / np.median(sides), native)
     return int(np.clip(round(size / _STEP) * _STEP, SMALLEST, LARGEST))
 
 
 def chosen_window(samples: Sequence[Sample], tile: int | None, image_size: int) -> int | None:
     """Choose the windows' side; None where the objects are too large for one to save much."""
-    if not len(shares := object_shares(samples, tile)):
+    if not len(shares := _shares(samples, tile)):
         return None
     spans, labels = shares.max(1) * image_size, np.concatenate([s.labels for s in samples])
     # Few objects may be large, as one leaf among its spots, and a window must still hold them.

@@ -8,7 +8,7 @@ import numpy as np
 
 from lightning_plants.core.errors import comma_list
 from lightning_plants.core.samples import Sample
-from lightning_plants.datamodules.loading.windows import object_shares
+from lightning_plants.datamodules.loading.windows import object_sides
 
 _FEW_EXAMPLES = 20  # training images of a class
 _SMALL = 12  # px of the model's input, for the median object's side
@@ -51,8 +51,8 @@ def _causes(model: Any, history: Sequence[float], train: Sequence[Sample]) -> It
     earlier = history[max(0, len(history) - 1 - max(1, len(history) // 4))] if history else 0
     if len(history) < 3 or history[-1] - earlier > _STILL_GAINING * abs(history[-1]):
         yield "It was still improving when it ended. Raise --trainer.max_epochs."
-    if labels.has_objects and len(shares := object_shares(train, preprocessing.tile)):
-        side = float(np.median(np.sqrt(shares.prod(1)))) * preprocessing.image_size
+    if labels.has_objects and len(sides := object_sides(train, preprocessing.tile)):
+        side = float(np.median(sides)) * preprocessing.image_size
         if side < _SMALL:
             yield (
                 f"The median object is {side:.0f} px across at the model's size. Raise "

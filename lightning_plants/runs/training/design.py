@@ -13,7 +13,7 @@ from lightning_plants.core.run_folder import RunFolder
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.system.output_folder import as_path, numbered_folders
 from lightning_plants.core.task import task_named, tasks_reading
-from lightning_plants.datamodules.loading.windows import object_shares
+from lightning_plants.datamodules.loading.windows import object_sides
 from lightning_plants.models.file import ModelFile
 from lightning_plants.runs.training.request import Request
 from lightning_plants.runs.training.resuming import flat_settings
@@ -35,9 +35,9 @@ def size_for_large_objects(
     larger input only where there are classes to tell apart. The labels alone decide, so that every
     machine chooses alike.
     """
-    if not len(shares := object_shares(samples, tile)):
+    if not len(sides := object_sides(samples, tile)):
         return None, []
-    small = float(np.percentile(np.sqrt(shares.prod(1)), _PERCENTILE))
+    small = float(np.percentile(sides, _PERCENTILE))
     sizes = _SIZES if num_classes > 1 else _SIZES[:1]
     across = f"{small:.1%} of {'a tile' if tile else 'the photo'} across"
     if size := next((size for size in sizes if small * size >= _LEAST_SIDE), None):
