@@ -43,7 +43,7 @@ def describe_model(model: Model, weights: str) -> str:
 def describe_training(data: PlantData, trainer: Trainer) -> str:
     device, ranks = trainer.strategy.root_device, trainer.world_size
     examples = len(data.examples("train"))
-    batch_size = min(data.batch_size, math.ceil(examples * data.windows_each / ranks))
+    batch_size = min(data.batch_size, math.ceil(examples * data.draws_each / ranks))
     places = {"device": "on the device", "disk": "cached on disk", "none": "decoded at each use"}
     pixels = places[data.pixels.to(device).where]
     if data.pixels.where == "none" and data.cache != "none":
