@@ -16,7 +16,7 @@ def _plain(value: Any) -> Any:
     return list(map(_plain, value)) if isinstance(value, list) else value
 
 
-def _with_labels(sample: Sample, image: object) -> int:
+def with_labels(sample: Sample, image: object) -> int:
     """A checksum of a sample's labels, and of what stands for its image."""
     labels = sample.label, sample.labels, sample.boxes, sample.shapes, sample.crowds, sample.region
     # Stored runs hold checksums of this text, which the mask's later fields must not change.
@@ -29,12 +29,12 @@ def _with_labels(sample: Sample, image: object) -> int:
 
 
 def _checksum(sample: Sample) -> str:
-    return f"{sample.digest}-{_with_labels(sample, sample.value):08x}"
+    return f"{sample.digest}-{with_labels(sample, sample.value):08x}"
 
 
 def released_checksum(sample: Sample) -> int:
     """The checksum that runs of release 0.2 hold, which knew an image by its file's size."""
-    checksum = _with_labels(sample, sample.stamp[0])
+    checksum = with_labels(sample, sample.stamp[0])
     if sample.name.lower().endswith((".bmp", ".tif", ".tiff")) and not sample.embedded_in:
         with sample.path.open("rb") as file:  # whose size does not change with its pixels
             file.seek(sample.stamp[0] // 2)

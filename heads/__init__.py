@@ -2,6 +2,7 @@
 
 from lightning_plants.heads import (
     agnostic,
+    agnostic_masks,
     faster_rcnn,
     fpn,
     gfl,
@@ -18,6 +19,7 @@ from lightning_plants.heads import (
 
 __all__ = [
     "agnostic",
+    "agnostic_masks",
     "faster_rcnn",
     "fpn",
     "gfl",

@@ -65,13 +65,19 @@ def box_means(maps: Tensor, boxes: Tensor) -> Tensor:
     return total.mT / ((x2 - x1) * (y2 - y1)).clamp(min=0.01)[..., None]
 
 
+def jittered(boxes: Tensor, share: float) -> Tensor:
+    """True boxes as a detector would find them: each side is off by about this share."""
+    return boxes + torch.randn_like(boxes) * share * sizes(boxes).tile(2)
+
+
 @register_head("agnostic")
 class AgnosticHead(BatchHead):
     """Context blocks and a one-class GFL head find boxes; a linear layer names their middles.
 
     Args:
-        feature_specs: The one map that comes in.
+        feature_specs: The maps that come in. They are joined at the finest one's stride.
         num_classes: How many classes there are.
+        strides: The levels to ask of the backbone.
         width: The channels of the context blocks.
         depth: How many of them there are.
         dropout: The share of the map's channels that a training step hides from them.
@@ -86,6 +92,7 @@ class AgnosticHead(BatchHead):
         self,
         feature_specs: Sequence[FeatureSpec],
         num_classes: int,
+        strides: Sequence[int] = strides,
         width: int = 96,
         depth: int = 4,
         dropout: float = 0.5,
@@ -97,7 +104,8 @@ class AgnosticHead(BatchHead):
             f"agnostic takes a width ({width}) over 0, a depth ({depth}) of 0 or more, and a "
             f"dropout ({dropout}) from 0 to under 1. Change --model.head_options.",
         )
-        ((channels, self.stride),), self.nms_iou = feature_specs, float(nms_iou)
+        self.channels = channels = sum(spec.channels for spec in feature_specs)
+        self.stride, self.width, self.nms_iou = strides[0], width, float(nms_iou)
         self.context = nn.Sequential(
             nn.Dropout2d(dropout),
             nn.Conv2d(channels, width, 1),
@@ -121,10 +129,23 @@ class AgnosticHead(BatchHead):
 
     @classmethod
     def needs(cls, options: Mapping[str, Any]) -> Needs:
-        return Needs(tuple(cls.strides), cls.default_neck, drops_unused_stages=True)
+        strides = tuple(options.get("strides", cls.strides))
+        return Needs(strides, cls.default_neck, drops_unused_stages=True)
 
-    def _in_context(self, features: Features) -> Features:
-        return features._replace(maps=(self.context(features.maps[0]),))
+    def _joined(self, features: Features) -> Tensor:
+        finest, *others = features.maps
+        coarser = [F.interpolate(level, finest.shape[2:], mode="bilinear") for level in others]
+        return torch.cat([finest, *coarser], 1) if coarser else finest
+
+    def further_losses(self, maps: Tensor, context: Tensor, targets: Targets) -> LossTerms:
+        """A hook for what else is learnt of each object."""
+        return {}
+
+    def further_outputs(
+        self, maps: Tensor, context: Tensor, boxes: Tensor, images: Tensor
+    ) -> Outputs:
+        """A hook for what else is told of each of the (N, 4) boxes, in their (N,) images."""
+        return {}
 
     def _class_logits(self, maps: Tensor, boxes: Tensor) -> Tensor:
         """(B, N, K), for (B, N, 4) boxes in pixels."""
@@ -137,23 +158,23 @@ class AgnosticHead(BatchHead):
     def loss(self, features: Features, targets: Targets) -> LossTerms:
         """The finder's losses, and the cross-entropy of the true boxes' names."""
         unnamed = targets._replace(labels=torch.zeros_like(targets.labels))
-        terms = dict(self.finder.loss(self._in_context(features), unnamed))
-        boxes = targets.boxes
-        if self.training:  # found boxes are never exact
-            boxes = boxes + torch.randn_like(boxes) * _JITTER * sizes(boxes).tile(2)
-        logits = self._class_logits(features.maps[0], boxes).flatten(0, 1)
+        context = self.context(maps := self._joined(features))
+        terms = dict(self.finder.loss(features._replace(maps=(context,)), unnamed))
+        boxes = jittered(targets.boxes, _JITTER) if self.training else targets.boxes
+        logits = self._class_logits(maps, boxes).flatten(0, 1)
         naming = F.cross_entropy(
             logits, targets.labels.flatten(), reduction="none", label_smoothing=_SMOOTHING
         )
         terms["objectness"] = terms["class"]
         terms["class"] = Ratio((naming * targets.valid.flatten()).sum(), targets.valid.sum())
-        return terms
+        return {**terms, **self.further_losses(maps, context, targets)}
 
     def outputs(self, features: Features, threshold: float | Tensor) -> Outputs:
         """The survivors of NMS, each averaged with the boxes like it, by its likeliest names."""
-        _, boxes, _, logits = self.finder(self._in_context(features))
+        context = self.context(maps := self._joined(features))
+        _, boxes, _, logits = self.finder(features._replace(maps=(context,)))
         objectness = logits[..., 0].sigmoid()
-        probs = self._class_logits(features.maps[0], boxes).softmax(-1)
+        probs = self._class_logits(maps, boxes).softmax(-1)
         one_class = torch.zeros_like(objectness, dtype=torch.int64)
         images, cells = survivors(
             boxes, objectness, one_class, objectness >= threshold, self.nms_iou
@@ -167,9 +188,11 @@ class AgnosticHead(BatchHead):
         # By image, and then best first.
         order = (images[rows] - scores[rows, ranks].double() / 2).argsort()
         rows, ranks = rows[order], ranks[order]
+        further = self.further_outputs(maps, context, kept, images)
         return {
             "images": images[rows],
             "boxes": kept[rows],
             "scores": scores[rows, ranks],
             "labels": labels[images, cells][rows, ranks],
+            **{name: field[rows] for name, field in further.items()},
         }

@@ -56,6 +56,7 @@ _NARROW = {
     "faster_rcnn": {"width": 64, "rois": 24, "train_proposals": 40, "proposals": 30},
     "unet": {"width": 16},
 }
+_NARROW["agnostic_masks"] = _NARROW["agnostic"] | {"mask_width": 16}
 _NARROW["mask_rcnn"] = _NARROW["faster_rcnn"] | {
     "mask_depth": 1,
     "mask_width": 16,
@@ -67,12 +68,17 @@ def narrow_model(backbone, head, neck=None, size=64, **head_options):
     """Three classes, and the parts' options turned down until a step takes milliseconds."""
     family = next((key for key in ("mc_resnet", "resnet", "swin", "vit") if key in backbone), None)
     options = {} if "/" in backbone else _NARROW.get(family, {})
-    levels = {"yolo": 3, "gfl": 3, "agnostic": 1}.get(head, 4)
+    levels = {"yolo": 3, "gfl": 3, "agnostic": 1, "agnostic_masks": 1}.get(head, 4)
     necks = {"yolo": {"widths": [8, 16, 16, 24][:levels]}, "fpn": {"width": 24, "norm": True}}
     necks["mc"] = necks["yolo"] | {"width": 16}
-    used = neck or {"yolo": "yolo", "linear": None, "unet": None, "agnostic": "pca"}.get(
-        head, "fpn"
-    )
+    usual = {
+        "yolo": "yolo",
+        "linear": None,
+        "unet": None,
+        "agnostic": "pca",
+        "agnostic_masks": "pca",
+    }
+    used = neck or usual.get(head, "fpn")
     head_options = _NARROW.get(head, {}) | head_options
     parts = Architecture(backbone, head, neck, options, necks.get(used, {}), head_options)
     return small_model(3, size, parts)
@@ -275,3 +281,16 @@ def save_turned(path, upright, orientation=6):
     path.parent.mkdir(parents=True, exist_ok=True)
     stored.save(path, exif=exif)
     return stored
+
+
+def drawn_shape(outline, size):
+    """(height, width) bool: the pixels whose centres lie inside an outline."""
+    from matplotlib.path import Path as Polygon
+
+    x, y = np.meshgrid(np.arange(size[0]) + 0.5, np.arange(size[1]) + 0.5)
+    near = (x > outline[:, 0].min()) & (x < outline[:, 0].max())
+    near &= (y > outline[:, 1].min()) & (y < outline[:, 1].max())
+    near[near] = Polygon(outline[:: 1 + len(outline) // 400]).contains_points(
+        np.c_[x[near], y[near]]
+    )
+    return near

@@ -50,7 +50,7 @@ def test_a_head_of_fine_levels_leaves_no_timm_layer_without_a_gradient(name):
 
 
 @pytest.mark.parametrize("neck", shipped(NECKS))
-@pytest.mark.parametrize("head", ["yolo", "gfl", "agnostic", "mask_rcnn", "unet"])
+@pytest.mark.parametrize("head", ["yolo", "gfl", "agnostic", "agnostic_masks", "mask_rcnn", "unet"])
 def test_any_neck_fits_between(neck, head):
     train_and_predict(narrow_model("shufflenet_v2_csp", head, neck), full_targets(2, 8, 64, 96))
 
@@ -89,6 +89,7 @@ def test_a_c4_head_needs_a_backbone_that_splits(backbone):
 def test_the_walk_covers_the_promised_names():
     assert set(shipped(HEADS)) == {
         "agnostic",
+        "agnostic_masks",
         "linear",
         "yolo",
         "gfl",

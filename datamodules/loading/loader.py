@@ -93,7 +93,7 @@ class BatchLoader:
         window: int | None = None,
     ) -> None:
         self.samples, self.pixels, self.epoch, self.augment = samples, pixels, epoch, augment
-        self.rank, self.weights, self.window = rank, weights, window
+        self.task, self.rank, self.weights, self.window = task, rank, weights, window
         self.hides_crowds = epoch is not None
         self._make_targets = task and task.target_maker(samples, pixels.preprocessing, num_classes)
         self.batch_size = min(batch_size, math.ceil(len(samples) / (rank.of if epoch else 1)))

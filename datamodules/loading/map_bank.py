@@ -5,12 +5,14 @@ import math
 import zlib
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from lightning_plants.core.structures import FeatureSpec
+from lightning_plants.datamodules.checksums import with_labels
 from lightning_plants.datamodules.loading.cache import cached_rows
 from lightning_plants.datamodules.loading.loader import BatchLoader, pad_targets
 
@@ -50,14 +52,16 @@ class MapBank:
         self._row_of = np.argsort(self._orders) + images * np.arange(self.count)[:, None]
         most = max(len(sample.labels) for sample in loader.samples)
         slots = max(1, most * (_MIXED if self.count > 1 else 1))
-        self._row = np.dtype(
-            [
-                ("map", np.float16, (side, side, spec.channels)),
-                ("boxes", np.float32, (slots, 4)),
-                ("labels", np.int32, (slots,)),
-                ("count", np.int32),
-            ]
-        )
+        fields: list[Any] = [
+            ("map", np.float16, (side, side, spec.channels)),
+            ("boxes", np.float32, (slots, 4)),
+            ("labels", np.int32, (slots,)),
+            ("count", np.int32),
+        ]
+        self._has_masks = bool(loader.task and loader.task.labels.needs_outlines)
+        if self._has_masks:
+            fields.append(("instances", np.min_scalar_type(slots), (self._size, self._size)))
+        self._row = np.dtype(fields)
 
     @cached_property
     def rows(self) -> np.ndarray | None:
@@ -66,10 +70,12 @@ class MapBank:
         pattern = torch.arange(3.0 * size * size, device=loader.pixels.device).sin()
         # What it makes of one picture tells apart its weights, its code and the precision.
         encoder = zlib.crc32(self._maps(pattern.view(1, 3, size, size)).tobytes())
-        examples = [
+        examples: list[Any] = [
             (s.name, s.stamp, s.tile, s.value_range, s.boxes.tobytes(), s.labels.tobytes())
             for s in loader.samples
         ]
+        if self._has_masks:
+            examples.append([with_labels(sample, None) for sample in loader.samples])
         probs = getattr(loader.augment, "probs", None)
         identity = loader.pixels.preprocessing, encoder, examples, probs, loader.batch_size
         shape = self._row_of.size, self._row.itemsize
@@ -95,10 +101,13 @@ class MapBank:
                     row["map"], row["count"] = maps, kept.sum()
                     row["boxes"][0, : kept.sum()] = boxes[image, kept]
                     row["labels"][0, : kept.sum()] = labels[image, kept]
+                    if (instances := batch.targets.instances) is not None:
+                        new_slots = np.r_[0, kept.cumsum() * kept]
+                        row["instances"] = new_slots[instances[image].cpu().numpy()]
                     yield row.view(np.uint8)
 
     def draw(self, indices: np.ndarray, seed: int) -> tuple[np.ndarray, list[np.ndarray]]:
-        """(B, H, W, C) maps of these examples, and their padded boxes, labels and valid slots."""
+        """(B, H, W, C) maps of these examples, and the first fields of their `Targets`."""
         assert self.rows is not None
         rng, count = np.random.default_rng(seed), self._row_of.shape[1]
         rows = self.rows[self._row_of[rng.integers(self.count, size=len(indices)), indices % count]]
@@ -108,4 +117,8 @@ class MapBank:
         objects = [
             (b[:n], k[:n]) for b, k, n in zip(boxes, rows["labels"], rows["count"], strict=True)
         ]
-        return np.ascontiguousarray(maps), pad_targets(objects)
+        targets = pad_targets(objects)
+        if self._has_masks:
+            targets.append(instances := rows["instances"].astype(np.int64))
+            instances[mirrored] = instances[mirrored, :, ::-1]
+        return np.ascontiguousarray(maps), targets

@@ -6,7 +6,6 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from lightning_plants.core.labels import BOXES
 from lightning_plants.core.protocols import FitsToCells
 from lightning_plants.core.samples import evenly
 from lightning_plants.datamodules.loading.loader import BatchLoader
@@ -56,14 +55,14 @@ class Detector(PlantModule):
         data, encoder = self.data, self.model.encoder
         is_fixed = isinstance(encoder.neck, FitsToCells) and len(encoder.feature_specs) == 1
         is_fixed &= not any(parameter.requires_grad for parameter in encoder.parameters())
-        may_cache = stage == "fit" and self.task.labels == BOXES and not is_sharded(self.trainer)
+        may_cache = stage == "fit" and not is_sharded(self.trainer)
         if data and is_fixed and may_cache and not data.window:
             data.features = {split: self._bank(data, split) for split in ("train", "val")}
 
     def _bank(self, data: PlantData, split: str) -> MapBank:
         augment = data.augment if split == "train" and data.augment.probs else None
         pixels = data.pixels.to(self.trainer.strategy.root_device)
-        loader = BatchLoader(data.examples(split), pixels, _BATCH_SIZE, augment=augment)
+        loader = BatchLoader(data.examples(split), pixels, _BATCH_SIZE, self.task, augment=augment)
         loader.hides_crowds = split == "train"
         limit = 0 if data.cache == "none" else int(data.cache_gb * 1e9)
         flips = augment.probs.get("flip", 0) if augment else 0
