@@ -32,6 +32,20 @@ data:
 trainer:
   gradient_clip_val: 10.0
 
+# Laid over the others where objects are large, unless you name a part of the model: a head that finds
+# objects apart from naming them, and so learns many classes from few photos.
+large_objects:
+  model:
+    init_args:
+      neck: pca
+      head: agnostic
+      head_options: {strides: [16, 32]}
+      backbone_lr_scale: 0.1
+  data:
+    init_args:
+      window: null
+      repeats: 3
+
 # These apply only without --data.root: the same parts, small enough for a laptop.
 sample:
   model:

@@ -29,6 +29,24 @@ data:
 trainer:
   gradient_clip_val: 10.0
 
+# Laid over the others for several classes of large objects, unless you name a part of the model:
+# frozen DINOv2-S features, computed once, under a head that outlines objects apart from naming them.
+large_objects:
+  model:
+    init_args:
+      backbone: timm/vit_small_patch14_dinov2.lvd142m
+      backbone_options: {blocks: [2, 5, 8, 11]}
+      neck: pca
+      head: agnostic_masks
+      freeze: true
+      length: 17
+  data:
+    init_args:
+      batch_size: 8
+      repeats: 5
+      augment: [flip, crop, mosaic, saturation, exposure]
+      augment_chances: {crop: 0.7, mosaic: 0.3}
+
 # These apply only without --data.root: the same parts, small enough for a laptop.
 sample:
   model:

@@ -15,10 +15,12 @@ from helpers import QUICK, write, yolo_folder
 from lightning_plants.backbones.vit import VisionTransformer
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import Sample
+from lightning_plants.core.task import task_named
 from lightning_plants.datamodules.augment.pipeline import Augment
 from lightning_plants.datamodules.loading.loader import BatchLoader
 from lightning_plants.datamodules.loading.map_bank import MapBank
 from lightning_plants.datamodules.loading.pixels import Pixels
+from lightning_plants.datamodules.shapes import box_outline
 from lightning_plants.heads.agnostic import box_means
 from lightning_plants.heads.pca import PcaNeck
 from lightning_plants.runs.training.design import size_for_large_objects
@@ -51,22 +53,26 @@ def test_the_neck_gives_scikit_learns_components():
 
 
 @pytest.mark.parametrize("limit", [0, 10**9])
-def test_every_views_boxes_lie_on_its_objects(tmp_path, limit):
+def test_every_views_boxes_and_masks_lie_on_its_objects(tmp_path, limit):
     samples, preprocessing = [], Preprocessing(64)
     for number in range(5):
         photo = np.zeros((64, 64, 3), np.uint8)
         photo[16:40, 4 + number : 24 + number] = 255
         write(tmp_path / f"{number}.png", Image.fromarray(photo))
         box = np.array([[4 + number, 16, 24 + number, 40]], np.float32)
-        samples.append(Sample(tmp_path, f"{number}.png", (64, 64), box, np.array([number])))
+        shapes = [[box_outline(box[0])]]
+        samples.append(Sample(tmp_path, f"{number}.png", (64, 64), box, np.array([number]), shapes))
     augment = Augment(["flip", "crop", "mosaic"], side=64)
-    loader = BatchLoader(samples, Pixels(samples, preprocessing), 4, augment=augment)
+    loader = BatchLoader(
+        samples, Pixels(samples, preprocessing), 4, task_named("segment"), augment=augment
+    )
     bank = MapBank(loader, lambda x: (x > 1.5).float(), lp.FeatureSpec(3, 1), limit, flips=0.5)
     for seed in range(6):
-        maps, (boxes, _, valid) = bank.draw(np.arange(10), seed)
+        maps, (boxes, _, valid, instances) = bank.draw(np.arange(10), seed)
         for image, slot in np.argwhere(valid):
             x1, y1, x2, y2 = boxes[image, slot].round().astype(int)
             assert maps[image, y1:y2, x1:x2].mean() > 0.75
+            assert (instances[image, y1:y2, x1:x2] == slot + 1).mean() > 0.75
     plain = MapBank(
         BatchLoader(samples, loader.pixels, 4), lambda x: x, lp.FeatureSpec(3, 1), limit
     )
@@ -113,6 +119,23 @@ def test_detect_chooses_unless_a_part_is_named(cli, tmp_path, options, head):
     model = yaml.safe_load(printed)["model"]["init_args"]
     assert model["head"] == head and bool(model["head_options"]) == (head == "gfl")
     assert ("dinov2" in model["backbone"]) == (head == "agnostic")
+
+
+@pytest.mark.parametrize(
+    ("config", "names", "head"),
+    [
+        ("segment", "[weed, crop]", "agnostic_masks"),
+        ("segment", "[weed]", "mask_rcnn"),
+        ("detect_fast", "[weed, crop]", "agnostic"),
+    ],
+)
+def test_the_other_configs_choose_too(cli, tmp_path, config, names, head):
+    root = yolo_folder(tmp_path / "data", names=names)
+    for label in root.glob("labels/*/*"):
+        write(label, "0 0.2 0.2 0.8 0.2 0.5 0.9\n")
+    printed = cli("fit", "-c", config, "--data.root", root, "--print_config")
+    model = yaml.safe_load(printed)["model"]["init_args"]
+    assert model["head"] == head and ("dinov2" in model["backbone"]) == (head == "agnostic_masks")
 
 
 @pytest.mark.parametrize("augment", ["[flip]", "[hue]"])

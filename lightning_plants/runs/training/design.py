@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from lightning_plants.core.labels import BOXES
-from lightning_plants.core.registry import REGISTRIES
+from lightning_plants.core.registry import HEADS, REGISTRIES
 from lightning_plants.core.run_folder import RunFolder
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.system.output_folder import as_path, numbered_folders
-from lightning_plants.core.task import task_named, tasks_reading
 from lightning_plants.datamodules.loading.windows import object_sides
 from lightning_plants.models.file import ModelFile
+from lightning_plants.models.model import task_of
 from lightning_plants.runs.training.request import Request
 from lightning_plants.runs.training.resuming import flat_settings
 
@@ -27,22 +26,24 @@ _OF_THE_DESIGN = re.compile(
 
 
 def size_for_large_objects(
-    samples: Sequence[Sample], num_classes: int, tile: int | None
+    samples: Sequence[Sample], num_classes: int, tile: int | None, has_masks: bool = False
 ) -> tuple[int | None, list[str]]:
     """The large objects' image size, or None if they are small; and a line that says why.
 
-    A foundation model's features are coarse and slow. They pay where objects are large, and at a
-    larger input only where there are classes to tell apart. The labels alone decide, so that every
-    machine chooses alike.
+    The large objects' designs have one coarse map. That pays at a larger input, or at the price of
+    blunter masks, only where there are classes to tell apart. The labels alone decide, so that
+    every machine chooses alike.
     """
+    if has_masks and num_classes == 1:
+        return None, ["Design: fine maps for sharp masks, as there is one class."]
     if not len(sides := object_sides(samples, tile)):
         return None, []
     small = float(np.percentile(sides, _PERCENTILE))
     sizes = _SIZES if num_classes > 1 else _SIZES[:1]
     across = f"{small:.1%} of {'a tile' if tile else 'the photo'} across"
     if size := next((size for size in sizes if small * size >= _LEAST_SIDE), None):
-        return size, [f"Design: frozen foundation features, as 4 in 5 objects are over {across}."]
-    return None, [f"Design: a light network with fine maps, as 1 in 5 objects are under {across}."]
+        return size, [f"Design: for large objects, as 4 in 5 are over {across}."]
+    return None, [f"Design: for small objects, as 1 in 5 are under {across}."]
 
 
 def chosen_layers(request: Request, config: Any) -> tuple[list[dict[str, Any]], list[str]]:
@@ -54,13 +55,14 @@ def chosen_layers(request: Request, config: Any) -> tuple[list[dict[str, Any]], 
     if not block:
         return [], []
     model = config.model.init_args
-    large = tuple(dict(flat_settings(block)).get(f"model.{part}") for part in ("backbone", "head"))
+    own = dict(flat_settings(block))
+    large = own.get("model.backbone", model.backbone), own.get("model.head", model.head)
     if run := _resumed(request, arguments.root):
         stored = run.settings("model")
         if (stored.get("backbone"), stored.get("head")) in (large, (model.backbone, model.head)):
             cleared = dict.fromkeys(f"{kind}_options" for kind in REGISTRIES)
-            own = {section: run.config[section] for section in ("model", "data")}
-            return [{"model": {"init_args": cleared}}, own], []
+            sections = {section: run.config[section] for section in ("model", "data")}
+            return [{"model": {"init_args": cleared}}, sections], []
     if model.weights:  # whose design is settled, and would be spoilt by the other's rates
         saved = ModelFile.read(model.weights)
         is_large = (saved.architecture.backbone, saved.architecture.head) == large
@@ -69,9 +71,9 @@ def chosen_layers(request: Request, config: Any) -> tuple[list[dict[str, Any]], 
         return [], []
     kind: Any = pydoc.locate(config.data.class_path)
     data = kind(**vars(arguments) | request.objects.get("data", {}))
-    data.prepare_for(task_named(tasks_reading(BOXES)[0]))
+    data.prepare_for(task := task_of(HEADS.find(model.head)))
     size, remarks = size_for_large_objects(
-        data.reader.usable, len(data.class_names), arguments.tile
+        data.reader.usable, len(data.class_names), arguments.tile, task.labels.needs_outlines
     )
     if size:
         return _at_size(block, size), remarks
