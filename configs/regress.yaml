@@ -13,7 +13,7 @@ model:
     pretrained: true
     lr: 0.003
     backbone_lr_scale: 0.5
-    length: 36
+    length: 48
     scratch_factor: 2
 
 data:
