@@ -39,6 +39,7 @@ from .runs.crossval import crossval as crossval
 from .runs.explain import explain as explain
 from .runs.export import export as export
 from .runs.fit import fit as fit
+from .runs.measure import marker as marker, measure as measure
 from .runs.predict import predict as predict
 from .runs.profile import profile as profile
 from .runs.run import Run as Run

@@ -47,7 +47,8 @@ def find_groups(
             name: places for name, places in parts.items() if name not in clips
         }
     elif pattern != "none":
-        matched = fixed[f"groups by '{pattern}'"] = name_groups.by_pattern(samples, pattern)
+        matched = name_groups.by_pattern([sample.name for sample in samples], pattern)
+        fixed[f"groups by '{pattern}'"] = matched
         for place in sorted(set(range(len(samples))).difference(*matched.values())):
             source.warn(
                 "Images that --data.group_by does not match stand alone", samples[place].name

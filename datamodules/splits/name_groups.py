@@ -23,21 +23,20 @@ _COUNTER_WORDS = re.compile(
 )
 
 
-def by_pattern(samples: Sequence[Sample], pattern: str) -> Groups:
+def by_pattern(names: Sequence[str], pattern: str, flag: str = "--data.group_by") -> Groups:
     """Group by what a regex matches in each path: its capture groups, or else the whole match."""
     try:
         compiled = re.compile(pattern)
     except re.error as error:
-        raise UserError(f"--data.group_by '{pattern}' is not a valid regex: {error}.") from error
+        raise UserError(f"{flag} '{pattern}' is not a valid regex: {error}.") from error
     groups: Groups = defaultdict(list)
-    for place, sample in enumerate(samples):
-        text = sample.name if "/" in pattern.replace("[^/]", "") else sample.name.rpartition("/")[2]
-        if match := compiled.search(text) or compiled.search(sample.name):
+    for place, name in enumerate(names):
+        text = name if "/" in pattern.replace("[^/]", "") else name.rpartition("/")[2]
+        if match := compiled.search(text) or compiled.search(name):
             groups["_".join(filter(None, match.groups())) or match[0]].append(place)
     if not groups:
         raise UserError(
-            f"--data.group_by '{pattern}' matches no image, such as {samples[0].name}. "
-            "Give a regex like 'plot\\d+'."
+            f"{flag} '{pattern}' matches no image, such as {names[0]}. Give one like 'plot\\d+'."
         )
     return groups
 

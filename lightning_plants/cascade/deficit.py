@@ -23,11 +23,10 @@ from lightning_plants.core.system.files import RESULTS_MARK, atomic
 from lightning_plants.core.system.output_folder import OutputFolder, PathLike, as_path
 from lightning_plants.core.system.threads import with_progress
 from lightning_plants.inference import video
-from lightning_plants.inference.frames import Frame
+from lightning_plants.inference.frames import Frame, Stems
 from lightning_plants.inference.job_range import with_value_range
 from lightning_plants.inference.predictor import load
 from lightning_plants.inference.sources import Camera, Item, listed
-from lightning_plants.inference.writer import Stems
 
 RECORDS, PLOT = "records.csv", "deficit.png"
 

@@ -17,6 +17,8 @@ COMMANDS = {
     "validate": ("models", "Score a trained model on the validation split"),
     "test": ("models", "Score a trained model on the test split"),
     "predict": ("models", "Run a model on photos, videos or a camera"),
+    "measure": ("measure", "Measure objects: area, length, shape, colour and severity"),
+    "marker": ("measure", "Write the printed marker that gives photos a scale"),
     "export": ("models", "Write a model as an ONNX file, in float32 or int8"),
     "deficit": ("deficit", "Find the dry share of a green wall, in frames or by camera"),
     "crossval": ("training", "Cross-validate a config: a fresh model for each fold"),

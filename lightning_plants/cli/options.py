@@ -43,10 +43,13 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(flag, action="store_true", help=about)
 
     def model(
-        self, about: str = "a run folder, a model file or an .onnx file", **more: Any
+        self,
+        about: str = "a run folder, a model file or an .onnx file",
+        name: str = "model",
+        **more: Any,
     ) -> None:
         """Add MODEL, with the options that name a user's own parts."""
-        self.add_argument("model", metavar="MODEL", help=about, **more)
+        self.add_argument(name, metavar="MODEL", help=about, **more)
         for kind in ("backbone", "neck", "head"):
             self.option(f"--model.{kind}", "MODULE:FACTORY", f"where to find a {kind} of your own")
 
@@ -56,13 +59,14 @@ class Parser(argparse.ArgumentParser):
     def json(self, about: str = "print one JSON object") -> None:
         self.switch("--json", about)
 
-    def data_options(self) -> None:
-        """Add the `--data.*` options that say how a folder is read."""
+    def data_options(self, *starts: str) -> None:
+        """Add the `--data.*` options that say how a folder is read: all, or those that start so."""
         from lightning_plants.datamodules.options import Options
 
         for name, about in re.findall(r"(\w+): (.+)", Options.__doc__ or ""):
             kind = structured if name in _STRUCTURED else str
-            self.option(f"--data.{name}", "X", about, kind)
+            if name.startswith(starts or ""):
+                self.option(f"--data.{name}", "X", about, kind)
 
     def call(self, function: str, args: list[str]) -> int:
         """Parse, call the package's function of this name, and print what it returns."""

@@ -15,11 +15,12 @@ Style = Literal["flags", "dicts", "arguments"]
 
 _COMMAND_OPTIONS = (
     "batch_size|blurry|class|classes|detector|device|edge|every|folds|format|frames|gate|grid|hours"
+    "|group_by|min_area|scale|side|within"
     "|images|include_trained|int8|interval|least_greenery|max_loss|out|port|resume|retries|rounds|save_every"
     "|seed_everything|seeds|segmenter|threads|threshold|tile|value_range|wait"
 )
 _FLAG = re.compile(
-    rf"(?<![^\s(])'?--((?:model|data|trainer)(?:\.\w+)+|(?:{_COMMAND_OPTIONS})\b)"
+    rf"(?<![^\s(])'?--((?:model|data|trainer)(?:\.\w+)+|(?:{_COMMAND_OPTIONS}|model(?!\.\w))\b)"
     r"'?(?: (true|false|null)\b)?"
 )
 _CONSTANTS = {"true": "=True", "false": "=False", "null": "=None", None: ""}

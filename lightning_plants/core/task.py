@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lightning_plants.core.preprocessing import Preprocessing
     from lightning_plants.core.structures import Batch
     from lightning_plants.evaluation.metric import PerImageMetric
+    from lightning_plants.evaluation.scoring import Evaluation
     from lightning_plants.inference.results import Result
     from lightning_plants.models.model import Model
     from lightning_plants.reports.blocks import Block
@@ -62,6 +63,7 @@ class Task:
         output_names: The keys of its heads' `outputs`, which name the tensors of an export.
         formats: The label formats that its results can be saved in.
         default_formats: Those among them that are always written.
+        is_measured: Whether `measure` takes its models, which are then saved with their errors.
     """
 
     name: str
@@ -75,6 +77,7 @@ class Task:
     output_names: ClassVar[tuple[str, ...]] = ()
     formats: ClassVar[tuple[str, ...]] = ()
     default_formats: ClassVar[tuple[str, ...]] = ()
+    is_measured: ClassVar[bool] = False
 
     def __str__(self) -> str:
         return self.name
@@ -122,6 +125,10 @@ class Task:
     ) -> tuple[Any, ...]:
         """The predictions and targets that a user's own torchmetrics are updated with."""
         return outputs, batch.targets
+
+    def held_out_result(self, evaluation: Evaluation, place: int) -> Any:
+        """What `predict` gives for one of the scored photos, if the task is `is_measured`."""
+        raise NotImplementedError
 
     def saliency_target(self, output: Any, label: int | None) -> Tensor:
         """The number that an activation map explains, from one image's prediction."""

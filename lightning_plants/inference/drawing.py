@@ -37,7 +37,7 @@ def font_file(letters: frozenset[str]) -> str:
     return min([usual, *sorted(others)], key=lacking) if lacking(usual) else usual
 
 
-def _font(text: str, height: int) -> ImageFont.FreeTypeFont:
+def font_for(text: str, height: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(font_file(frozenset(x for x in text if not x.isascii())), height)
 
 
@@ -87,7 +87,7 @@ def draw_boxes(
         pen.rectangle(box, outline=colour, width=width)
     if 0 < len(captions) <= _CAPTIONED:
         height = max(11, max(picture.size) // 55)
-        font = _font("".join(captions), height)
+        font = font_for("".join(captions), height)
         for (x, y, _, _), colour, text in zip(scaled.tolist(), colours, captions, strict=True):
             place = min(x, picture.width - font.getlength(text)), max(y - 1.25 * height, 0)
             pen.text(place, text, colour, font, stroke_width=1 + height // 16, stroke_fill="black")
@@ -96,7 +96,7 @@ def draw_boxes(
 def draw_lines(picture: Image.Image, lines: Sequence[tuple[str, str]]) -> None:
     """Lines of text, each with its colour, in the top left corner."""
     height, pen = max(12, max(picture.size) // 40), ImageDraw.Draw(picture, "RGBA")
-    font = _font("".join(text for text, _ in lines), height)
+    font = font_for("".join(text for text, _ in lines), height)
     for row, (text, colour) in enumerate(lines):
         top, step = row * round(1.4 * height), round(1.4 * height)
         pen.rectangle((0, top, font.getlength(text) + 0.6 * height, top + step - 1), "#000000b0")

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import posixpath
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -22,6 +23,7 @@ from lightning_plants.core.images import (
 )
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.value_range import ValueRange
+from lightning_plants.datamodules.formats.layout import fold
 
 # What Pillow and a mangled tag can raise between them. No tag is worth a photo.
 _BAD_TAG = (UnreadableImage, KeyError, TypeError, ValueError, ArithmeticError, AttributeError)
@@ -103,6 +105,21 @@ class Frame:
                     capture = Capture(exif_time(exif))
                 capture = Capture(capture.time, *_position(exif.get_ifd(ExifTags.IFD.GPSInfo)))
         return capture
+
+
+class Stems:
+    """Gives each image a path of its own, without a suffix, that mirrors the source's."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def __call__(self, frame: Frame) -> str:
+        stem, suffix = posixpath.splitext(frame.file_name)
+        if frame.number is None:
+            while fold(stem) in self._taken:  # a.jpg and a.png; or A.jpg, on most computers
+                stem += suffix or "_"
+            self._taken.add(fold(stem))
+        return stem
 
 
 def _position(gps: dict[int, Any]) -> tuple[float, float, float | None]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NoReturn, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 import numpy as np
 from PIL import Image
@@ -13,6 +13,9 @@ from lightning_plants.core.tiles import Tile
 from lightning_plants.datamodules.formats.records import Thing
 from lightning_plants.inference.drawing import DRAWN_SIDE, Legend, draw_lines, picture_of
 from lightning_plants.inference.frames import Frame
+
+if TYPE_CHECKING:
+    from lightning_plants.measuring.regions import Outlines
 
 PROB_TOLERANCE = 2e-3  # by which an exported model's probabilities may differ
 
@@ -127,6 +130,10 @@ class Result(Sourced):
     def things(self, as_runs: bool = False) -> Iterator[Thing]:
         """Its objects as labels. Masks come as outlines, unless runs, which are exact, will do."""
         return iter(())
+
+    def outlines(self, photo: Image.Image) -> Outlines:
+        """Its objects' pixels for `measure`, given its photo at full size."""
+        raise NotImplementedError
 
     def mask_image(self) -> Image.Image:
         """Its file in the format `masks`."""

@@ -1,4 +1,4 @@
-"""Frames of videos and cameras, through mmcv-lite and its OpenCV, which nothing else imports."""
+"""Frames of videos and cameras, through mmcv-lite and its OpenCV, which only this imports."""
 
 import itertools
 import os
@@ -28,7 +28,7 @@ _USUAL_RATE = 25.0  # where a source states none
 _SETTLING_FRAMES = 10  # a camera that has just been opened is still finding its exposure
 
 
-def libraries() -> tuple[Any, Any]:
+def libraries(purpose: str = "Video") -> tuple[Any, Any]:
     """Import mmcv and OpenCV, or refuse with the repair."""
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # our messages name the cause
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
@@ -37,7 +37,7 @@ def libraries() -> tuple[Any, Any]:
         import mmcv
     except ImportError as error:
         raise UserError(
-            f"Video needs mmcv-lite, which cannot be imported ({first_line(error)}). "
+            f"{purpose} needs mmcv-lite, which cannot be imported ({first_line(error)}). "
             f"On a machine without a screen, run: {REPAIR}"
         ) from error
     return mmcv, cv2

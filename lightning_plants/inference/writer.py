@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import posixpath
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,10 +12,9 @@ from lightning_plants.core.system.files import naming_failure, write_text
 from lightning_plants.core.system.threads import map_ahead
 from lightning_plants.core.task import Task
 from lightning_plants.datamodules.formats import writing
-from lightning_plants.datamodules.formats.layout import fold
 from lightning_plants.inference import result_tables, video
 from lightning_plants.inference.drawing import DRAWN_SIDE, picture_of
-from lightning_plants.inference.frames import Frame
+from lightning_plants.inference.frames import Frame, Stems
 from lightning_plants.inference.result_tables import ResultTables
 
 FORMATS = ("csv", "coco", "yolo", "voc", "labelme", "masks")
@@ -35,21 +33,6 @@ def checked_formats(formats: str | Iterable[str], task: Task) -> set[str]:
         f"Its formats: {comma_list(['csv', *task.formats])}.",
     )
     return names | set(task.default_formats)
-
-
-class Stems:
-    """Gives each image a path of its own, without a suffix, that mirrors the source's."""
-
-    def __init__(self) -> None:
-        self._taken: set[str] = set()
-
-    def __call__(self, frame: Frame) -> str:
-        stem, suffix = posixpath.splitext(frame.file_name)
-        if frame.number is None:
-            while fold(stem) in self._taken:  # a.jpg and a.png; or A.jpg, on most computers
-                stem += suffix or "_"
-            self._taken.add(fold(stem))
-        return stem
 
 
 class ResultWriter(ExitStack):

@@ -120,7 +120,7 @@ class ModelFile:
     class_names: list[str]
     preprocessing: Preprocessing
     threshold: float
-    calibration: dict[str, float]
+    calibration: dict[str, Any]
     lineage: Lineage
     sizes: dict[str, int]
 

@@ -263,7 +263,7 @@ class Model(nn.Module):
         self.class_names = list(class_names)
         self.preprocessing = preprocessing
         self.threshold = threshold
-        self.calibration: dict[str, float] = {}  # what else validation fitted, as the task names it
+        self.calibration: dict[str, Any] = {}  # what else was fitted on held-out images
         self.lineage = Lineage()
         self.sizes: dict[str, int] = {}  # in pixels, of its training `photo`s and `object`s
         self.novelty: Novelty | None = None

@@ -65,6 +65,7 @@ def predict(
     from lightning_plants.inference.predictor import load, run_sources
     from lightning_plants.inference.result_tables import ResultTables
     from lightning_plants.inference.writer import ResultWriter, checked_formats
+    from lightning_plants.measuring.tally import COUNT, Tally, counts, saved_errors
 
     keep_freed_memory()
     predictor = load(model, device, **parts)
@@ -80,6 +81,8 @@ def predict(
     meters: dict[str, Any] = {}
     signals: list[int] = []
     totals, most = Counter[str](), 0
+    is_as_scored = threshold is None and tile == predictor.model.preprocessing.tile
+    tally = Tally(saved_errors(predictor.model.calibration) if is_as_scored else {})
 
     def stop(number: int) -> None:
         """A first signal lets every file end whole. A second does not wait."""
@@ -106,6 +109,7 @@ def predict(
             else:
                 totals.update(names := list(result.counted_names()))
                 most = max(most, len(names))
+                tally.add(counts(names, ()))
     seconds = time.perf_counter() - started
     is_cut = signals and not isinstance(items[0], Camera)  # Ctrl-C is how a camera's run ends
     record = settings | {
@@ -137,5 +141,11 @@ def predict(
         f"{path.name}/" if path.is_dir() else path.name for path in folder.path.iterdir()
     )
     lines = [f"{speed}: {found}" if found else speed, *(f"{k}: {v}" for k, v in meters.items())]
+    if task.labels.has_objects and not has_frames and (bounds := tally.interval(COUNT, None)):
+        record["count_interval"] = bounds
+        lines.append(
+            f"Labelling would count {bounds[0]} to {bounds[1]} in all (95%), if the photos are "
+            "like the model's held-out ones."
+        )
     lines.append(f"Written to {folder}: {', '.join(names)}")
     return Outcome(record | {"totals": dict(totals)}, lines, folder.path, not lost)

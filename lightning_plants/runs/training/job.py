@@ -22,6 +22,7 @@ from lightning_plants.core.system.output_folder import PathLike
 from lightning_plants.datamodules.augment.pipeline import Augment
 from lightning_plants.datamodules.checksums import data_record
 from lightning_plants.evaluation.scoring import Evaluation, score_model
+from lightning_plants.measuring.held_out import fitted_errors
 from lightning_plants.models.file import save_model
 from lightning_plants.runs import summary
 from lightning_plants.runs.processes import fit_in_process
@@ -222,6 +223,9 @@ class Job:
         }
         if self.folder is None:
             return
+        if self.module.task.is_measured:
+            self.module.average.calibration |= fitted_errors(evaluations.values())
+            save_model(self.module.average, self.folder.path / files.MODEL)
         final = {
             f"best/{split}/{name}": value
             for split, evaluation in evaluations.items()

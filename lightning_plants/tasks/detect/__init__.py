@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lightning_plants.core.preprocessing import Preprocessing
     from lightning_plants.core.structures import Batch
     from lightning_plants.core.task import ReportSections, TargetMaker
+    from lightning_plants.evaluation.scoring import Evaluation
     from lightning_plants.models.model import Model
 
 _BOX_AP = {"map": Score("AP"), "map50": Score("AP50"), "map75": Score("AP75")}
@@ -41,6 +42,7 @@ class Detect(Task):
     )
     output_names: ClassVar[tuple[str, ...]] = ("images", "boxes", "scores", "labels")
     formats: ClassVar[tuple[str, ...]] = ("coco", "yolo", "voc", "labelme")
+    is_measured = True
 
     def metric_class(self) -> Any:
         from lightning_plants.tasks.detect.metric import BoxMetric, MaskMetric
@@ -81,6 +83,15 @@ class Detect(Task):
             {"boxes": boxes[i, keep], "labels": labels[i, keep]} for i, keep in enumerate(valid)
         ]
 
+    def held_out_result(self, evaluation: Evaluation, place: int) -> Any:
+        model, found, size = (
+            evaluation.model,
+            evaluation.results[place],
+            evaluation.samples[place].size,
+        )
+        kept = found[found.scores >= evaluation.metric.threshold]
+        return self.result_class().of(kept, model.class_names, size=size)
+
     def saliency_target(self, output: Any, label: int | None) -> Tensor:
         return (output.scores if label is None else output.scores[output.labels == label]).sum()
 
@@ -114,3 +125,8 @@ class Segment(Detect):
 
         maps = TruthMaps(samples, preprocessing, instances=True)
         return lambda batch: {"instances": maps(batch)}
+
+    def report_sections(self) -> ReportSections:
+        from lightning_plants.reports.agreement import measurements
+
+        return super().report_sections() | {"Measurements": [measurements]}

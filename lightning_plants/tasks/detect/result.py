@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -24,6 +24,10 @@ from lightning_plants.datamodules.shapes import patch_runs
 from lightning_plants.inference.drawing import Legend, colour_of, draw_boxes, tinted
 from lightning_plants.inference.results import PROB_TOLERANCE, Result, rounded_score
 
+if TYPE_CHECKING:
+    from lightning_plants.measuring.regions import Outlines
+
+_COARSE = 2.0  # pixels to a cell of a mask, from which it is sharpened for measuring
 _SAME_IOU, _COMPARED = 0.98, 100
 _AGREEING = 0.95  # of an export's objects: rounding can tip NMS, and move a RoIPool's edge
 
@@ -160,6 +164,22 @@ class MaskPrediction(Prediction):
         assert self.box_masks is not None
         for row, mask, box in zip(super().object_rows(), self.box_masks, self.boxes, strict=True):
             yield [*row, int(mask_patch(mask, box)[0].sum())]
+
+    def outlines(self, photo: Image.Image) -> Outlines:
+        from lightning_plants.measuring.regions import Region
+        from lightning_plants.measuring.sharpening import sharpened
+
+        assert self.box_masks is not None
+        regions = []
+        for mask, box, name, score in zip(
+            self.box_masks, self.boxes, self.names, self.scores, strict=True
+        ):
+            is_coarse = (box[2:] - box[:2]).max() > _COARSE * len(mask)
+            patch = sharpened(mask, box, photo) if is_coarse else mask_patch(mask, box)
+            if not patch[0].any():  # an object whose mask is empty is still counted
+                patch = mask_patch(np.ones_like(mask), box)
+            regions.append(Region(*patch, name, rounded_score(score)))
+        return regions
 
     def mask_image(self) -> Image.Image:
         return Image.fromarray(self.instances().clip(max=65535).astype(np.uint16))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lightning_plants.reports import plots
+from lightning_plants.reports.agreement import Agreement, draw_agreement
 from lightning_plants.reports.blocks import Block, Gallery, Item, Plot, Table, Text
 from lightning_plants.reports.pictures import photo
 from lightning_plants.reports.subject import Subject
@@ -17,26 +18,16 @@ def agreement(subject: Subject) -> Iterator[Block]:
     """Predictions against labels, and Bland and Altman's plot of their differences."""
     evaluation, name = subject.scored, plots.short(subject.model.class_names[0])
     gt_values, pred_values = evaluation.stats.pairs.T
-    errors, split = pred_values - gt_values, subject.split_of(evaluation)
-    bias, spread = float(errors.mean()), 1.96 * float(errors.std(ddof=min(1, len(errors) - 1)))
-    row = len(errors), float(gt_values.mean()), float(pred_values.mean()), bias
+    (bias, limits, _), split = Agreement.of(gt_values, pred_values), subject.split_of(evaluation)
     yield Table(
         "agreement",
         f"On the {split} images. Bias is predicted less true, and the limits are ±1.96 SD.",
         ("images", "true mean", "predicted mean", "bias", "limits of agreement"),
-        [(*row, (bias - spread, bias + spread))],
+        [(len(gt_values), float(gt_values.mean()), float(pred_values.mean()), bias, limits)],
     )
 
-    figure, (scatter, differences) = plots.panels(2, 2, 4.2)
-    dots = {"s": 22, "alpha": 0.6, "linewidths": 0}
-    scatter.axline((gt_values[0], gt_values[0]), slope=1, color="0.6", linewidth=1)
-    scatter.scatter(gt_values, pred_values, **dots)
-    scatter.set(xlabel=f"true {name}", ylabel=f"predicted {name}")
-    scatter.set_aspect("equal", "datalim")
-    differences.scatter((gt_values + pred_values) / 2, errors, **dots)
-    for level, style in ((bias, "-"), (bias - spread, "--"), (bias + spread, "--")):
-        differences.axhline(level, color="0.6", linewidth=1, linestyle=style)
-    differences.set(xlabel="mean of true and predicted", ylabel="predicted less true")
+    figure, axes = plots.panels(2, 2, 4.2)
+    draw_agreement(axes, gt_values, pred_values, name)
     caption = f"The {split} images, with the line of equality, the bias and its limits."
     yield Plot("agreement", caption, figure)
 

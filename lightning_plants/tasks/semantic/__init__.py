@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lightning_plants.core.preprocessing import Preprocessing
     from lightning_plants.core.structures import Batch
     from lightning_plants.core.task import ReportSections, TargetMaker
+    from lightning_plants.evaluation.scoring import Evaluation
 
 _SCORES = {
     "miou": Score("mIoU"),
@@ -38,6 +39,7 @@ class Semantic(Task):
     )
     output_names = ("chances",)
     formats = default_formats = ("masks",)
+    is_measured = True
 
     def metric_class(self) -> Any:
         from lightning_plants.tasks.semantic.metric import PixelMetric
@@ -76,12 +78,21 @@ class Semantic(Task):
         assert batch.targets.semantic is not None
         return super().restore(outputs, batch, preprocessing), batch.targets.semantic.long()
 
+    def held_out_result(self, evaluation: Evaluation, place: int) -> Any:
+        from lightning_plants.core.system.hardware import device_of
+        from lightning_plants.inference.frames import Frame
+        from lightning_plants.inference.predictor import Predictor
+
+        model, frame = evaluation.model, Frame.of(evaluation.samples[place])
+        return Predictor(model, device_of(model)).predict(frame, threads=1)[0]
+
     def saliency_target(self, output: Any, label: int | None) -> Tensor:
         best, labels = output.max(0)
         return (best * (labels > 0 if label is None else labels == label)).sum()
 
     def report_sections(self) -> ReportSections:
+        from lightning_plants.reports.agreement import measurements
         from lightning_plants.reports.score_section import by_class
         from lightning_plants.tasks.semantic.report import errors
 
-        return {"Classes": [by_class], "Errors": [errors]}
+        return {"Classes": [by_class], "Errors": [errors], "Measurements": [measurements]}

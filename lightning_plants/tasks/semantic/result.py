@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from PIL import Image
@@ -11,6 +11,9 @@ from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.tiles import Tile
 from lightning_plants.inference.drawing import Legend, colour_of, palette, tinted
 from lightning_plants.inference.results import Result
+
+if TYPE_CHECKING:
+    from lightning_plants.measuring.regions import Outlines
 
 _DIFFERING = 2e-3  # the share of the pixels to which an export may give another class
 
@@ -64,6 +67,11 @@ class PixelPrediction(Result):
 
     def image_row(self, class_names: Sequence[str]) -> list[Any]:
         return [*(round(share, 6) for share in self.shares.values()), *self.counts.values()]
+
+    def outlines(self, photo: Image.Image) -> Outlines:
+        from lightning_plants.measuring.regions import ClassMap
+
+        return ClassMap(self.mask, list(self.counts))
 
     def mask_image(self) -> Image.Image:
         image = Image.fromarray(self.mask)

@@ -1,0 +1,1 @@
+"""From outlines to traits in real units, their totals, and how wrong those may be."""
