@@ -9,6 +9,7 @@ from scipy import ndimage
 _MARGIN = 3  # cells around a mask, in which its surroundings are seen
 _COLOUR_BLUR, _PRIOR_BLUR = 2.0, 1.0  # cells
 _NOISE = 12.0**2  # the squared difference of colours that counts for nothing
+_CLUTTER = 4.0  # the weight of the two sides' own variance, against their difference
 _PULL = 0.85  # of an edge against the mask; 1 would let it go any distance
 _CRUMB = 0.02  # of the object's area
 
@@ -62,7 +63,7 @@ def sharpened(mask: np.ndarray, box: np.ndarray, photo: Image.Image) -> tuple[np
     outer, outer_variance = _local_colour(colours, (prior < 0.15) & is_seen)
     step = inner - outer
     contrast = (step**2).sum(0)
-    trust = contrast / (contrast + inner_variance + outer_variance + _NOISE)
+    trust = contrast / (contrast + _CLUTTER * (inner_variance + outer_variance) + _NOISE)
     weights = step * trust / (contrast + 1e-6)
     offset = -(weights * (inner + outer) / 2).sum(0)
     belief = trust * prior + (1 - trust) * probs - 0.5

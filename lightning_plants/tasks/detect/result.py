@@ -27,7 +27,7 @@ from lightning_plants.inference.results import PROB_TOLERANCE, Result, rounded_s
 if TYPE_CHECKING:
     from lightning_plants.measuring.regions import Outlines
 
-_COARSE = 2.0  # pixels to a cell of a mask, from which it is sharpened for measuring
+_COARSE = 3.0  # pixels to a cell of a mask, from which it is sharpened for measuring
 _SAME_IOU, _COMPARED = 0.98, 100
 _AGREEING = 0.95  # of an export's objects: rounding can tip NMS, and move a RoIPool's edge
 
