@@ -1,6 +1,6 @@
 # The recommended instance segmenter: MobileNetV4-small (Apache-2.0) under a light Mask R-CNN.
 #
-# Its length follows the data; --trainer.max_epochs overrules that.
+# Its image size and length follow the data. To set them: --data.image_size and --trainer.max_epochs.
 # How it was chosen, and its results: docs/results.md.
 
 seed_everything: 0
@@ -22,7 +22,7 @@ model:
 data:
   class_path: lightning_plants.datamodules.module.PlantData
   init_args:
-    image_size: 320
+    image_size: null
     batch_size: 4
     augment: [flip, crop, hue, saturation, exposure]
 

@@ -19,6 +19,7 @@ _ALLOWED = {
     "pathlib": {"PosixPath", "WindowsPath"},
     "pathlib._local": {"PosixPath", "WindowsPath"},
     "lightning_plants.core.value_range": {"Span"},
+    "lightning_plants.geo.blocks": {"Block"},
     "lightning_plants.core.samples": {"Dataset", "MaskFile", "Sample"},
 }
 

@@ -12,9 +12,11 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
 
+from lightning_plants.core.bands import checked_bands, chosen_bands
 from lightning_plants.core.errors import check_range, require
 from lightning_plants.core.images import UnreadableImage
-from lightning_plants.core.labels import BOXES
+from lightning_plants.core.labels import NO_LABELS
+from lightning_plants.core.points import spacing
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.samples import Dataset, Sample, evenly
 from lightning_plants.core.system.distributed import current_rank, gathered
@@ -37,6 +39,7 @@ from lightning_plants.datamodules.synthetic.sample import Subject, sample_folder
 
 MAX_IMAGE_SIZE = 4096
 _CROP = 224 / 256
+_POINT_ZOOM = 2  # crowded points need more cells than their photos have pixels for
 
 
 class PlantData(LightningDataModule):
@@ -77,6 +80,11 @@ class PlantData(LightningDataModule):
         value_range: White, or [black, white], in images of more than 8 bits; by default the
             smallest usual range that holds the training images. It is saved with the model.
         repeats: How many times an epoch shows each image.
+        bands: Those that the model is shown, in order and from 1, as 4,1,2; by default all.
+        layer: The vector file of the labels, where there are several.
+        labelled_area: A vector file with polygons of the ground that is labelled.
+        match_radius: The pixels within which a found point matches a labelled one; by default half
+            the labels' spacing. It is saved with the model.
     """
 
     def __init__(
@@ -109,6 +117,10 @@ class PlantData(LightningDataModule):
         box_layout: str | None = None,
         value_range: float | list[float] | None = None,
         repeats: int = 1,
+        bands: list[int] | str | int | None = None,
+        match_radius: float | None = None,
+        layer: str | None = None,
+        labelled_area: str | None = None,
     ) -> None:
         super().__init__()
         arguments = locals()
@@ -137,7 +149,10 @@ class PlantData(LightningDataModule):
             enhancer,
             crop=_CROP if resize == "crop" else None,
             tile=checked_side(tile, "--data.tile"),
+            match_radius=match_radius,
         )
+        check_range("--data.match_radius", match_radius, 0.01)
+        self._asked_bands = checked_bands(bands)
         self.augment = Augment(augment or (), augment_chances, image_size)
         self.balance, self.sample = balance, sample or "plants"
         self._start = 0, False
@@ -174,8 +189,8 @@ class PlantData(LightningDataModule):
             "--data.tile is for boxes and masks: a tile need not show what names its photo.",
         )
         require(
-            self._asked_window in (None, "auto") or labels == BOXES,
-            "--data.window is for boxes alone. Use --data.tile for masks.",
+            self._asked_window in (None, "auto") or labels.takes_windows,
+            "--data.window is for boxes and points. Use --data.tile for masks.",
         )
         in_use, is_new_task = vars(self).get("preprocessing"), task.name != self.options.task
         self._fixed, self._class_names = preprocessing, list(class_names) if class_names else None
@@ -194,20 +209,31 @@ class PlantData(LightningDataModule):
     @cached_property
     def preprocessing(self) -> Preprocessing:
         """How photos become the model's input. It reads the folder."""
-        chosen = self._fixed or self._asked
-        if not self._fixed and self._chooses_size and self.task.labels.has_objects:
-            size = windows.chosen_image_size(self.reader.usable, chosen.tile)
-            chosen = dataclasses.replace(chosen, image_size=size)
-        if not self._fixed and self.root:
-            chosen = dataclasses.replace(chosen, value_range=self.reader.dataset.value_range)
+        chosen = self._fixed or dataclasses.replace(self._asked, **self._choices())
         self.augment.side = chosen.image_size
+        return chosen
+
+    def _choices(self) -> dict[str, Any]:
+        """The fields of `preprocessing` that follow from the data."""
+        labels, asked, chosen = self.task.labels, self._asked, dict[str, Any]()
+        if self._chooses_size and labels.has_objects:
+            zoom = _POINT_ZOOM if labels.is_points else 1
+            chosen["image_size"] = windows.chosen_image_size(self.reader.usable, asked.tile, zoom)
+        if labels.is_points and not asked.match_radius:
+            chosen["match_radius"] = round(spacing(self.reader.usable) / 2, 1)
+        if self.root:
+            chosen["value_range"] = self.reader.dataset.value_range
+            chosen["ground_resolution"] = self.reader.ground_resolution()
+            if labels != NO_LABELS or self._asked_bands:  # an autoencoder paints three colours
+                bands = chosen_bands(self.reader.usable, self._asked_bands)
+                chosen["bands"], chosen["band_count"] = bands
         return chosen
 
     @cached_property
     def window(self) -> int | None:
         """The side of the training windows, where there are any."""
         size, asked = self.preprocessing.image_size, self._asked_window
-        if asked == "auto" and self.task.labels == BOXES:
+        if asked == "auto" and self.task.labels.takes_windows:
             return windows.chosen_window(self.reader.usable, self.preprocessing.tile, size)
         return asked if isinstance(asked, int) and asked < size else None
 

@@ -22,7 +22,9 @@ class Options:
         split_file: a YAML or JSON file that lists each split's images
         split_shares: train, val and test shares of a made split
         split_seed: the seed of a made split
-        class_column: the table's column that holds the class or the number
+        class_column: the column or field that holds the class or the number
+        layer: the vector file of the labels, where there are several
+        labelled_area: a vector file with polygons of the ground that is labelled
         box_layout: xyxy, xywh or cxcywh, for a table that holds each box in one cell
         masks: the folder or the ending of the mask images, where there are several
         mask_classes: each class's mask colour or value
@@ -44,6 +46,8 @@ class Options:
     mask_foreground: str = "white"
     black_outside: str | None = None
     value_range: float | list[float] | None = None
+    layer: str | None = None
+    labelled_area: str | None = None
 
     def __post_init__(self) -> None:
         if self.task:

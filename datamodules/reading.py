@@ -2,18 +2,24 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from statistics import median
 from typing import Any
 
+from lightning_plants import geo
 from lightning_plants.core.errors import UserError, require
 from lightning_plants.core.images import SUFFIXES, value_span
-from lightning_plants.core.labels import IMAGE_VALUE, OUTLINES
+from lightning_plants.core.labels import IMAGE_VALUE, OUTLINES, POINTS
+from lightning_plants.core.points import are_points
+from lightning_plants.core.rasters import FURTHER_BANDS
 from lightning_plants.core.samples import (
     IGNORE,
     SPLITS,
     Dataset,
     Sample,
     describe_notes,
+    evenly,
     mark_related,
     not_excluded,
 )
@@ -29,7 +35,7 @@ from lightning_plants.datamodules.formats.choice import (
 )
 from lightning_plants.datamodules.formats.given_splits import apply_given_splits
 from lightning_plants.datamodules.formats.missing_labels import UNFINISHED
-from lightning_plants.datamodules.formats.source import Source
+from lightning_plants.datamodules.formats.source import NO_AREA, Source
 from lightning_plants.datamodules.formats.yolo_description import folder_of
 from lightning_plants.datamodules.matching import RANGE_NOTE
 from lightning_plants.datamodules.options import Options, checked_options
@@ -59,9 +65,10 @@ class DatasetReader:
         self.thumbnails = ThumbnailIndex(source.root)
         self.earlier_sides: Callable[[Sequence[Sample]], dict[Sample, str]] = no_earlier_sides
         self.stored_split: dict[str, str] = {}
-        # A split file may lie outside the folder, where no stamp would show its change.
+        # Files that the user names may lie outside the folder, where no stamp would show a change.
         cache = DiskCache(("labels", source.root, options, description), source.files)
-        if not (options.split_file or source.faults) and (known := cache.recall()):
+        elsewhere = options.split_file or options.layer or options.labelled_area
+        if not (elsewhere or source.faults) and (known := cache.recall()):
             self.dataset = known
             source.notes = self.dataset.notes
         else:
@@ -77,6 +84,22 @@ class DatasetReader:
     @property
     def usable(self) -> list[Sample]:
         return not_excluded(self.dataset.samples)
+
+    def ground_resolution(self) -> float | None:
+        """The metres to a pixel, if the images are georeferenced and the `geo` extra can tell."""
+        files = dict.fromkeys(s.embedded_in if s.block else s.name for s in self.usable)
+        names = [name for name in evenly(list(files), 9) if name in self.source.files]
+        if not (names and all(self.source.header(name).is_georeferenced for name in names)):
+            return None
+        if not geo.is_installed():
+            return None
+        from lightning_plants.geo.raster import Mosaic
+
+        resolutions = []
+        for name in names:
+            with Mosaic(self.source.root / name) as mosaic:
+                resolutions += [mosaic.place.resolution] if mosaic.place else []
+        return float(f"{median(resolutions):.4g}") if resolutions else None
 
     def readmit(self, sides: Mapping[str, str]) -> None:
         """Take back images with no label file that a stored run used as background."""
@@ -130,11 +153,31 @@ def _read_labels(source: Source) -> Dataset:
     name = choose_format(source)
     task = task_for(source, name)
     dataset = Dataset(source.root, name, task, [], [], source.notes)
+    source.takes_points |= labels_of(dataset) == POINTS
     with source.collecting():
         dataset.class_names, dataset.samples = FORMATS[name].read(source)
+        dataset.task = source.options.task or task  # which a layer of points settles
         apply_given_splits(source, dataset.samples)
+    may_be_points = NO_AREA in source.notes and not (source.options.task or source.takes_points)
+    if may_be_points and not any(sample.is_labelled for sample in dataset.samples):
+        source.options = replace(source.options, task=tasks_reading(POINTS)[0])
+        source.notes.clear()
+        return _read_labels(source)
     source.note_other_pictures()
     return dataset
+
+
+def _keep_points(source: Source, samples: Sequence[Sample]) -> None:
+    """Where there are points, a box may be around one of them, and would count it twice."""
+    kept = [are_points(sample.boxes) for sample in samples]
+    for sample, keep in zip(samples, kept, strict=True) if any(map(any, kept)) else ():
+        if not keep.all():
+            source.warn("Boxes and outlines among points were passed over", sample.name)
+            sample.boxes, sample.labels, sample.shapes = (
+                sample.boxes[keep],
+                sample.labels[keep],
+                None,
+            )
 
 
 def _fit_to_task(source: Source, dataset: Dataset) -> None:
@@ -149,6 +192,8 @@ def _fit_to_task(source: Source, dataset: Dataset) -> None:
             ]
         ),
     )
+    if labels.is_points:
+        _keep_points(source, dataset.samples)
     if not labels.needs_outlines or dataset.format == "masks":
         return
     for sample in samples:
@@ -195,6 +240,9 @@ def _attach_regions(source: Source, dataset: Dataset) -> None:
 def _note_gaps(source: Source, dataset: Dataset) -> None:
     """Note what the scores will not show, or will flatter."""
     labels = labels_of(dataset)
+    if len({sample.bands for sample in dataset.samples}) > 1:
+        for sample in (sample for sample in dataset.samples if sample.bands not in (1, 3)):
+            source.warn(f"{FURTHER_BANDS}, as the images differ in their bands", sample.name)
     for split in SPLITS:
         samples = dataset.subset(split)
         seen = Counter(label for sample in samples for label in sample.classes)
@@ -214,7 +262,7 @@ def read_dataset(root: Path | str, task: str | None = None, **options: Any) -> D
 
     Args:
         root: The folder, or its `data.yaml`.
-        task: detect, classify, segment, semantic or regress. Without one, what the labels are for.
+        task: One that `available` lists. Without one, what the labels are for.
         options: Those of the command line, such as `format` or `group_by`, without `--data.`.
     """
     return DatasetReader(root, Options(task, **checked_options(options))).finish()

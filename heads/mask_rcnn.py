@@ -74,7 +74,7 @@ class MaskRcnnHead(FasterRcnnHead):
             self.detail = nn.Sequential(nn.Conv2d(3, mask_detail, 3, padding=1), nn.LeakyReLU(0.1))
 
     def _detail(self, features: Features) -> Tensor | None:
-        return None if self.detail is None else self.detail(features.images)
+        return None if self.detail is None else self.detail(features.images[:, :3])  # type: ignore[index]
 
     def _mask_logits(
         self,

@@ -28,11 +28,13 @@ _DECODERS = ("conv", "swin")
 class ConvDecoder(nn.Module):
     """One 3x3 convolution a level, from the top down. Each finest cell gives its pixels."""
 
-    def __init__(self, specs: Sequence[FeatureSpec], outputs: int, width: int) -> None:
+    def __init__(
+        self, specs: Sequence[FeatureSpec], outputs: int, width: int, out_stride: int = 1
+    ) -> None:
         super().__init__()
         self.skips = nn.ModuleList(ConvNormAct(c, width, activation=nn.Identity) for c, _ in specs)
         self.mixers = nn.ModuleList(ConvNormAct(width, width, 3, activation=nn.ReLU) for _ in specs)
-        stride = specs[0].stride
+        stride = specs[0].stride // out_stride
         self.finish = nn.Sequential(
             nn.Conv2d(width, outputs * stride**2, 1), nn.PixelShuffle(stride)
         )

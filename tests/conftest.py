@@ -7,6 +7,10 @@ import torch
 from helpers import QUICK
 from lightning_plants.cli.main import main
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers fill the cores between them
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache_and_no_account(tmp_path_factory):

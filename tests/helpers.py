@@ -55,6 +55,7 @@ _NARROW = {
     "agnostic": {"depth": 1, "width": 32},
     "faster_rcnn": {"width": 64, "rois": 24, "train_proposals": 40, "proposals": 30},
     "unet": {"width": 16},
+    "points": {"width": 16},
 }
 _NARROW["agnostic_masks"] = _NARROW["agnostic"] | {"mask_width": 16}
 _NARROW["mask_rcnn"] = _NARROW["faster_rcnn"] | {
@@ -75,6 +76,7 @@ def narrow_model(backbone, head, neck=None, size=64, **head_options):
         "yolo": "yolo",
         "linear": None,
         "unet": None,
+        "points": None,
         "agnostic": "pca",
         "agnostic_masks": "pca",
     }

@@ -15,7 +15,7 @@ from lightning_plants.datamodules.synthetic.scenes import draw_scene
 from lightning_plants.inference import video
 
 PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted(REPO.glob("docs/*.md")))]
-TESTED_ABOVE = "docs/extending.md", "docs/data-sets.md", "docs/measuring.md"
+TESTED_ABOVE = "docs/extending.md", "docs/data-sets.md", "docs/measuring.md", "docs/surveys.md"
 
 
 def commands(page):

@@ -25,4 +25,7 @@ def recolour(images: Tensor, rng: BatchRng) -> Tensor:
     rotation = angle.cos() * eye + angle.sin() * cross + (1 - angle.cos()) / 3
     to_grey = sum(weight * row for weight, row in zip(_LUMA, eye, strict=True))
     matrix = exposure * (saturation * eye + (1 - saturation) * to_grey) @ rotation
+    if images.shape[1] > 3:  # further bands have no colour, and follow the exposure alone
+        colours = (matrix @ images[:, :3].flatten(2)).unflatten(2, images.shape[2:])
+        return torch.cat([colours, images[:, 3:] * exposure[..., None]], 1).clamp_(0, 255)
     return (matrix @ images.flatten(2)).view(images.shape).clamp_(0, 255)

@@ -16,7 +16,7 @@ from lightning_plants.core.samples import IGNORE, MIN_VISIBLE
 from lightning_plants.core.structures import IMAGE_FIELDS, OBJECT_FIELDS, Batch, Targets
 from lightning_plants.datamodules.augment.rng import BatchRng
 
-NAMES = ("flip", "crop", "resized_crop", "shear", "rotation", "mosaic")
+NAMES = ("flip", "crop", "resized_crop", "shear", "rotation", "quarter_turn", "mosaic")
 _MOSAIC_ZOOM = (0.7, 1.0)
 
 
@@ -97,6 +97,9 @@ def _linear_maps(rng: BatchRng, zoom: Tensor) -> tuple[Tensor, Tensor]:
     sheared = rng.applies("shear", *shape)
     shear_x, shear_y = (rng.uniform(-1, 1, 2, *shape) * math.radians(10) * sheared).tan()
     angle = rng.amount("rotation", -15, 15, 0, *shape).deg2rad()
+    if rng.uses("quarter_turn"):  # of any number, as suits what is seen from above
+        turns = rng.uniform(1, 4, *shape).floor() * rng.applies("quarter_turn", *shape)
+        angle = angle + turns * (math.pi / 2)
     cos, sin, across, down = angle.cos(), angle.sin(), zoom[..., 0] * flip, zoom[..., 1]
     a, b = (cos - sin * shear_y) * across, (cos * shear_x - sin) * down
     c, d = (sin + cos * shear_y) * across, (sin * shear_x + cos) * down

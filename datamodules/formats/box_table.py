@@ -34,15 +34,15 @@ def read(source: Source) -> tuple[list[str], list[Sample]]:
 
 def _read_table(source: Source, table: Table, listed: ListedRecords) -> None:
     layout, columns = table.box_columns()  # type: ignore[misc]
-    name_column = _name_column(source, table, columns)
-    only_name = sole_class(source) if name_column is None else ""
+    named = name_column(source, table, columns)
+    only_name = sole_class(source) if named is None else ""
     rows: list[tuple[Record, str, str, list[float]]] = []
     records: dict[str, tuple[Record, str | None]] = {}
     for line, cells in table.rows:
         image, split = cells[table.image_column], csv_table.split_of_row(source, table, line, cells)
         record, _ = records.setdefault(image, (Record(table.file, image, None), split))
         with entry(source, where := f"{table.file} line {line}"):
-            name = only_name if name_column is None else cells[name_column]
+            name = only_name if named is None else cells[named]
             rows += [(record, where, name, box) for box in _boxes([cells[i] for i in columns])]
     layout = layout or _layout_of(source, table, [(row[0], row[3]) for row in rows])
     are_shares = all(max(box) <= 1.001 for *_, box in rows)
@@ -55,7 +55,7 @@ def _read_table(source: Source, table: Table, listed: ListedRecords) -> None:
         listed.add(record, split)
 
 
-def _name_column(source: Source, table: Table, box_columns: list[int]) -> int | None:
+def name_column(source: Source, table: Table, box_columns: list[int]) -> int | None:
     """The column of the classes; None where the table has none, and so one class."""
     chosen = source.options.class_column
     columns = table.column((chosen,) if chosen else csv_table.CLASS_TITLES)

@@ -10,6 +10,7 @@ from lightning_plants.core.labels import (
     IMAGE_VALUE,
     OUTLINES,
     PIXEL_CLASSES,
+    POINTS,
     LabelKind,
 )
 from lightning_plants.core.messages import by_caller
@@ -21,18 +22,20 @@ from lightning_plants.datamodules.formats import (
     coco,
     csv_table,
     cvat,
+    gis,
     label_studio,
     labelme,
     masks,
     number_table,
     oxford,
+    point_table,
     via,
     voc,
     yolo,
 )
 from lightning_plants.datamodules.formats.source import Source
 
-_OUTLINES = (BOXES, OUTLINES, PIXEL_CLASSES)
+_OUTLINES = (BOXES, OUTLINES, PIXEL_CLASSES, POINTS)
 
 
 class Format(NamedTuple):
@@ -52,13 +55,15 @@ def _read_table(source: Source) -> tuple[list[str], list[Sample]]:
 
 FORMATS = {
     "yolo": Format(yolo.is_present, yolo.read, _OUTLINES),
-    "voc": Format(voc.is_present, voc.read, (BOXES,)),
+    "voc": Format(voc.is_present, voc.read, (BOXES, POINTS)),
     "coco": Format(coco.is_present, coco.read, _OUTLINES),
     "labelme": Format(labelme.is_present, labelme.read, _OUTLINES),
     "cvat": Format(cvat.is_present, cvat.read, _OUTLINES),
     "labelstudio": Format(label_studio.is_present, label_studio.read, (*_OUTLINES, IMAGE_CLASS)),
     "via": Format(via.is_present, via.read, _OUTLINES),
-    "boxes": Format(box_table.is_present, box_table.read, (BOXES,)),
+    "boxes": Format(box_table.is_present, box_table.read, (BOXES, POINTS)),
+    "points": Format(point_table.is_present, point_table.read, (POINTS,)),
+    "gis": Format(gis.is_present, gis.read, _OUTLINES),
     "masks": Format(masks.is_present, masks.read, (PIXEL_CLASSES, OUTLINES)),
     "oxford102": Format(oxford.has_102, oxford.read_102, (IMAGE_CLASS,)),
     "oxford17": Format(oxford.has_17, oxford.read_17, (IMAGE_CLASS,)),
@@ -71,7 +76,9 @@ _OBJECTS = ("yolo", "voc", "coco", "labelme", "cvat", "labelstudio", "via")
 _TIERS = (
     _OBJECTS,
     ("boxes",),
+    ("points",),
     ("masks",),
+    ("gis",),
     ("oxford102", "oxford17"),
     ("csv", "folders"),
     ("unlabelled",),
@@ -106,7 +113,7 @@ def choose_format(source: Source) -> str:
         if asked in usable and FORMATS[asked].is_present(source):
             return asked
     else:
-        for tier in (("masks",), _OBJECTS) if labels == PIXEL_CLASSES else _TIERS:
+        for tier in (("masks",), _OBJECTS, ("gis",)) if labels == PIXEL_CLASSES else _TIERS:
             found = [name for name in tier if name in usable and FORMATS[name].is_present(source)]
             if len(found) > 1 and not ("csv" in found and csv_table.APP_TABLE in source.files):
                 raise UserError(

@@ -119,6 +119,13 @@ def read_table(source: Source, file: str) -> Table | None:
     return _table(source, file, text, best[2], -best[3]) if best[0] else None
 
 
+def titled_table(source: Source, file: str, separator: str) -> Table:
+    """A table that names no image, with its first row as the titles."""
+    (_, titles), *rows = list(_rows(file, source.text(file), separator)) or [(0, [])]
+    rows = [(line, cells + [""] * (len(titles) - len(cells))) for line, cells in rows]
+    return Table(file, titles, rows, -1, separator)
+
+
 def _rows(file: str, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:

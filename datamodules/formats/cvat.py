@@ -9,7 +9,7 @@ from lightning_plants.datamodules.formats.class_names import tidy
 from lightning_plants.datamodules.formats.layout import split_named
 from lightning_plants.datamodules.formats.listed_records import ListedRecords
 from lightning_plants.datamodules.formats.records import Record, Thing, entry, recorded_size
-from lightning_plants.datamodules.formats.source import Source
+from lightning_plants.datamodules.formats.source import NO_AREA, Source
 from lightning_plants.datamodules.formats.voc import parse_xml
 from lightning_plants.datamodules.shapes import (
     box_outline,
@@ -42,13 +42,20 @@ def read(source: Source) -> tuple[list[str], list[Sample]]:
                 for place, node in enumerate(image, 1):
                     where = f"{file} image {record.image} object {place}"
                     with entry(source, where):
-                        if thing := _thing(node, record):
+                        if source.takes_points and node.tag == "points":
+                            name = node.attrib["label"]
+                            record.things += [Thing.at(name, *xy) for xy in _points(node)]
+                        elif thing := _thing(node, record):
                             record.things.append(thing)
                         else:
-                            source.warn("Shapes with no area were passed over", where)
+                            source.warn(NO_AREA, where)
                 subset = image.get("subset", "")
                 listed.add(record, split_named(subset), f"{subset}/{record.image}")
     return listed.assemble(list(declared) or None)
+
+
+def _points(node: Element) -> np.ndarray:
+    return np.array([xy.split(",") for xy in node.attrib["points"].split(";")], np.float32)
 
 
 def _thing(node: Element, record: Record) -> Thing | None:
@@ -64,7 +71,7 @@ def _thing(node: Element, record: Record) -> Thing | None:
     elif node.tag == "ellipse":
         outline = ellipse(numbers("cx", "cy"), numbers("rx", "ry"))
     elif node.tag == "polygon":
-        outline = np.array([p.split(",") for p in node.attrib["points"].split(";")], np.float32)
+        outline = _points(node)
     elif node.tag == "mask":
         left, top, width, height = numbers("left", "top", "width", "height").astype(int).tolist()
         counts = [int(count) for count in node.attrib["rle"].split(",")]

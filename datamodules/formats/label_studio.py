@@ -13,7 +13,7 @@ from lightning_plants.datamodules.formats.class_names import order_classes, tidy
 from lightning_plants.datamodules.formats.coco import split_of
 from lightning_plants.datamodules.formats.listed_records import ListedRecords
 from lightning_plants.datamodules.formats.records import Record, Thing, entry, recorded_size
-from lightning_plants.datamodules.formats.source import Source
+from lightning_plants.datamodules.formats.source import NO_AREA, Source
 from lightning_plants.datamodules.shapes import box_outline, ellipse, rotated
 
 _SHAPES = ("rectangle", "polygon", "ellipse")
@@ -105,13 +105,13 @@ def _add_shapes(source: Source, record: Record, results: list[Any]) -> None:
         kind = result["type"].removesuffix("labels")
         if kind == "brush":
             raise ValueError("it has brush strokes; export them from Label Studio as PNG masks")
-        if kind in _SHAPES:
+        if kind in _SHAPES or (kind == "keypoint" and source.takes_points):
             record.size = recorded_size(result["original_width"], result["original_height"])
             value = result["value"]
             name = (value.get(result["type"]) or names.get(result.get("id")) or [""])[0]
             record.things.append(_thing(name, kind, value, np.divide(record.size or 0, 100)))
         elif kind in ("keypoint", "vector"):
-            source.warn("Shapes with no area were passed over", f"{record.file} {record.image}")
+            source.warn(NO_AREA, f"{record.file} {record.image}")
 
 
 def _thing(name: str, kind: str, value: dict[str, Any], scale: np.ndarray) -> Thing:
@@ -119,6 +119,8 @@ def _thing(name: str, kind: str, value: dict[str, Any], scale: np.ndarray) -> Th
         return Thing.outlined(name, [(np.array(value["points"]) * scale).astype(np.float32)])
     # A rectangle turns about its first corner, and an ellipse about its centre.
     pivot, degrees = np.array([value["x"], value["y"]]) * scale, value.get("rotation") or 0
+    if kind == "keypoint":
+        return Thing.at(name, *pivot)
     if kind == "ellipse":
         outline = ellipse(pivot, np.array([value["radiusX"], value["radiusY"]]) * scale)
     else:

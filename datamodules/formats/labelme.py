@@ -21,7 +21,12 @@ from lightning_plants.datamodules.formats.records import (
     entry,
     recorded_size,
 )
-from lightning_plants.datamodules.formats.source import MAX_OBJECTS, Source, too_many_objects
+from lightning_plants.datamodules.formats.source import (
+    MAX_OBJECTS,
+    NO_AREA,
+    Source,
+    too_many_objects,
+)
 from lightning_plants.datamodules.shapes import box_outline, draw_shape, ellipse, placed_runs
 
 _MARKER = '"shapes"'
@@ -70,11 +75,14 @@ def parse(source: Source, file: str, content: dict[str, Any]) -> Record:
         with entry(source, where):
             if tidy(shape["label"]) in _NO_CLASS:
                 source.warn(f"Shapes labelled {' or '.join(_NO_CLASS)} were passed over", where)
+            elif source.takes_points and shape.get("shape_type") in ("point", "points"):
+                for index, (x, y) in enumerate(shape["points"]):
+                    parts[place, index, None].append(Thing.at(shape["label"], x, y))
             elif thing := thing_in(shape, size):
                 group = shape.get("group_id")
                 parts[(place,) if group is None else (thing.name, group)].append(thing)
             else:
-                source.warn("Shapes with no area were passed over", where)
+                source.warn(NO_AREA, where)
     things = [pieces[0] if len(pieces) == 1 else _joined(pieces, size) for pieces in parts.values()]
     return Record(file, str(content.get("imagePath") or ""), size, things)
 

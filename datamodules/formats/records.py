@@ -10,6 +10,7 @@ import numpy as np
 
 from lightning_plants.core.errors import UserError
 from lightning_plants.core.images import Header, Size, UnreadableImage, read_header
+from lightning_plants.core.points import point_box
 from lightning_plants.core.samples import Sample, Shape, embedded_image
 from lightning_plants.datamodules.folder import Fault
 from lightning_plants.datamodules.formats.class_names import order_classes, tidy
@@ -35,6 +36,11 @@ class Thing:
             raise ValueError("its box is not made of numbers")
         self.name = tidy(self.name)
         self.box = [min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)]  # dragged in any direction
+
+    @classmethod
+    def at(cls, name: str, x: float, y: float) -> Thing:
+        """An object that is labelled by a point."""
+        return cls(name, point_box(float(x), float(y)))
 
     @classmethod
     def outlined(cls, name: str, outlines: list[np.ndarray]) -> Thing:

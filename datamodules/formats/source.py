@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from lightning_plants.core.images import Header, read_header
+from lightning_plants.core.labels import POINTS
+from lightning_plants.core.points import within_image
 from lightning_plants.core.rasters import unread_parts
 from lightning_plants.core.samples import EXCLUDED, Sample, Shape
 from lightning_plants.datamodules.folder import Fault, Folder, parent
@@ -19,6 +21,7 @@ from lightning_plants.datamodules.formats.layout import (
 from lightning_plants.datamodules.formats.mask_files import MaskFiles
 from lightning_plants.datamodules.options import Options
 
+NO_AREA = "Shapes with no area were passed over"
 MAX_OBJECTS = 50_000  # in one image
 MAX_CLASSES = 100_000
 
@@ -39,6 +42,7 @@ class Source(Folder):
         self.options, self.description = options, description
         self.declared: dict[str, list[str]] = {}  # the splits that the labels' own files state
         self.labelled: set[str] | None = None  # images with a label file, where one may lack it
+        self.takes_points = options.labels == POINTS
         self._headers: dict[str, Header] = {}
 
     @cached_property
@@ -98,6 +102,7 @@ class Source(Folder):
             split=split_of_folder(parent(image)),
             is_deep=header.is_deep,
             may_have_gaps=header.may_have_gaps,
+            bands=header.bands,
         )
 
     def samples(self, images: Iterable[str]) -> list[Sample]:
@@ -120,6 +125,7 @@ class Source(Folder):
         if len(labels) > MAX_OBJECTS:
             raise too_many_objects(file)
         xyxy = np.asarray(boxes, np.float32).reshape(-1, 4)
+        xyxy = within_image(xyxy, sample.size) if self.takes_points else xyxy
         clipped = np.minimum(np.maximum(xyxy, 0), np.array(sample.size * 2, np.float32))
         keep = (clipped[:, 2:] - clipped[:, :2]).min(1) > 0.999
         sample.boxes, sample.labels = clipped, np.array(labels, np.int64)

@@ -66,10 +66,10 @@ class MapBank:
     @cached_property
     def rows(self) -> np.ndarray | None:
         """Every view, computed when first asked for; None where there is no room for them."""
-        loader, size = self._loader, self._size
-        pattern = torch.arange(3.0 * size * size, device=loader.pixels.device).sin()
+        loader = self._loader
+        pattern = loader.pixels.preprocessing.test_pattern(loader.pixels.device)
         # What it makes of one picture tells apart its weights, its code and the precision.
-        encoder = zlib.crc32(self._maps(pattern.view(1, 3, size, size)).tobytes())
+        encoder = zlib.crc32(self._maps(pattern).tobytes())
         examples: list[Any] = [
             (s.name, s.stamp, s.tile, s.value_range, s.boxes.tobytes(), s.labels.tobytes())
             for s in loader.samples

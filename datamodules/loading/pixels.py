@@ -57,20 +57,22 @@ class Pixels:
         self._resident: Tensor | None = None
         self._cached: np.ndarray | None = None
         if place != "none":
-            side = preprocessing.canvas_size
-            self._cached = cached_rows(
+            side, kind = preprocessing.canvas_size, np.dtype(preprocessing.canvas_type)
+            cached = cached_rows(
                 [
                     str(samples[0].root),
                     (preprocessing.stretch, preprocessing.crop, preprocessing.tile),
+                    preprocessing.bands,
                     [(sample.name, sample.stamp, _region_checksum(sample)) for sample in samples],
                     {sample.value_range for sample in samples} - {None},
                 ],
-                (rows, side, side, 3),
+                (rows, side, side, preprocessing.channels * kind.itemsize),
                 lambda: self._canvases(
                     tiled(samples, preprocessing.tile), first_decode or Sample.load
                 ),
                 limit,
             )
+            self._cached = None if cached is None else cached.view(kind)
 
     @property
     def where(self) -> Place:
@@ -88,7 +90,9 @@ class Pixels:
             return self
         has_room = device.type == "cuda" and cached.nbytes < _DEVICE_SHARE * free_memory(device)
         if self.place == "device" or has_room:
-            self._resident = torch.empty(cached.shape, dtype=torch.uint8, device=device)
+            self._resident = torch.empty(
+                cached.shape, dtype=getattr(torch, cached.dtype.name), device=device
+            )
             for start in range(0, len(cached), _UPLOAD_ROWS):
                 rows = slice(start, start + _UPLOAD_ROWS)
                 self._resident[rows] = torch.from_numpy(np.array(cached[rows]))
@@ -116,7 +120,7 @@ class Pixels:
         return np.stack(list(canvases))
 
     def images(self, fetched: Tensor, window: int | None = None) -> Tensor:
-        """(B, 3, S, S) uint8, from what `fetch` gave, once that is on the device."""
+        """(B, C, S, S) from 0 to 255, from what `fetch` gave, once that is on the device."""
         if self._resident is not None and window:
             row, x, y = fetched[:, :, None, None].unbind(1)
             steps = torch.arange(window, device=fetched.device)
@@ -132,9 +136,8 @@ class Pixels:
         def cut(run: list[Sample]) -> list[np.ndarray]:
             photo = run[0].photo or run[0]
             image = decode(photo, preprocessing.needed)
-            return [
-                self._blackened(s, preprocessing.letterbox(image, photo.size, s.tile)) for s in run
-            ]
+            canvases = preprocessing.canvases(image, photo.size, [s.tile for s in run], photo.name)
+            return list(map(self._blackened, run, canvases))
 
         threads = None
         if preprocessing.tile:

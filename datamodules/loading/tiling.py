@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from lightning_plants.core.points import extents
 from lightning_plants.core.samples import MIN_VISIBLE, Dataset, Sample
 from lightning_plants.core.task import labels_of
 from lightning_plants.core.tiles import MIN_SIDE, Tile, tiles_of
@@ -31,7 +32,7 @@ def _within(photo: Sample, tile: Tile) -> np.ndarray:
 def _cut(photo: Sample, tile: Tile) -> Sample:
     sides = _sides(_within(photo, tile))
     least = np.minimum(MIN_VISIBLE * _sides(photo.boxes).prod(1), _FILLING * np.prod(tile.size))
-    return _showing(photo, tile, (sides.prod(1) >= least) & (sides.min(1) >= 1))
+    return _showing(photo, tile, (sides.prod(1) >= least) & (sides.min(1) > 0.99))
 
 
 def tile_with_every_object(photo: Sample, tile: Tile) -> Sample:
@@ -59,7 +60,7 @@ def note_small_objects(dataset: Dataset, image_size: int, side: int | None) -> N
     samples = [sample for sample in dataset.samples if len(sample.boxes) and sample.mask is None]
     if labels_of(dataset).is_whole_image or not samples:
         return
-    widths = np.concatenate([np.sqrt(_sides(sample.boxes).prod(1)) for sample in samples])
+    widths = np.sqrt(extents(samples).prod(1))
     spans = np.repeat([max(s.size) for s in samples], [len(s.boxes) for s in samples])
     spans = spans.clip(max=side) if side else spans
     if (seen := np.median(widths * image_size / spans)) >= _TOO_SMALL:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lightning_plants.core.points import extents
 from lightning_plants.core.samples import MIN_VISIBLE, Sample
 
 SMALLEST, LARGEST = 320, 640  # of a chosen image size
@@ -21,10 +22,8 @@ _STEP = 32
 
 def _shares(samples: Sequence[Sample], tile: int | None) -> np.ndarray:
     """(N, 2): each object's width and height, as shares of the canvas."""
-    spans = (min(max(sample.size), tile or math.inf) for sample in samples)
-    return np.concatenate(
-        [(s.boxes[:, 2:] - s.boxes[:, :2]) / span for s, span in zip(samples, spans, strict=True)]
-    )
+    spans = [min(max(sample.size), tile or math.inf) for sample in samples]
+    return extents(samples) / np.repeat(spans, [len(s.boxes) for s in samples])[:, None]
 
 
 def object_sides(samples: Sequence[Sample], tile: int | None) -> np.ndarray:
@@ -32,12 +31,12 @@ def object_sides(samples: Sequence[Sample], tile: int | None) -> np.ndarray:
     return np.sqrt(_shares(samples, tile).prod(1))
 
 
-def chosen_image_size(samples: Sequence[Sample], tile: int | None) -> int:
-    """Choose a side that is large enough for the objects, and no larger than the photos."""
+def chosen_image_size(samples: Sequence[Sample], tile: int | None, zoom: float = 1) -> int:
+    """Choose a side that is large enough for the objects, and at most `zoom` times the photos'."""
     if not len(sides := object_sides(samples, tile)):
         return SMALLEST
     native = np.median([min(max(sample.size), tile or math.inf) for sample in samples])
-    size = min(_WANTED / np.median(sides), native)
+    size = min(_WANTED / np.median(sides), zoom * native)
     return int(np.clip(round(size / _STEP) * _STEP, SMALLEST, LARGEST))
 
 
@@ -73,8 +72,7 @@ def cut_window(
 
 def trained_sizes(samples: Sequence[Sample]) -> dict[str, int]:
     """The median long side of the photos and side of their objects; empty if there are none."""
-    boxes = np.concatenate([sample.boxes for sample in samples])
-    if not len(boxes):
+    if not len(objects := extents(samples)):
         return {}
-    sides = [max(sample.size) for sample in samples], np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1))
+    sides = [max(sample.size) for sample in samples], np.sqrt(objects.prod(1))
     return {"photo": round(float(np.median(sides[0]))), "object": round(float(np.median(sides[1])))}

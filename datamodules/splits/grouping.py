@@ -24,7 +24,8 @@ def find_groups(
     source: Source, dataset: Dataset, samples: Sequence[Sample], thumbnails: ThumbnailIndex
 ) -> list[tuple[Sample, Sample]]:
     """Set the samples' groups and what the data set says of them. Returns the pairs of copies."""
-    pattern = source.options.group_by
+    are_blocks = all(sample.block for sample in samples)  # of a mosaic, each a group of its own
+    pattern = source.options.group_by or ("none" if are_blocks else None)
     runs, derived = name_groups.numbered_runs(samples), name_groups.derived_names(samples)
     by_name = [*(pair for run in runs.values() for pair in pairwise(run)), *derived]
     copy_pairs, view_pairs = (pairs.tolist() for pairs in thumbnails.alike(samples, by_name))

@@ -94,6 +94,7 @@ def _wall(folder: Path, seed: tuple[int, int]) -> None:
 
 _WRITERS: dict[kinds.LabelKind, Callable[[Path, tuple[int, int]], Any]] = {
     kinds.BOXES: _boxes,
+    kinds.POINTS: _boxes,
     kinds.OUTLINES: _outlines,
     kinds.PIXEL_CLASSES: _outlines,
     kinds.IMAGE_CLASS: _close_up,

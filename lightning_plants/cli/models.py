@@ -33,8 +33,10 @@ def predict_command(parser: Parser, args: list[str]) -> int:
     about = "photos, folders, quoted patterns, videos, or a camera's number or address"
     parser.add_argument("sources", metavar="SOURCE", nargs="+", help=about)
     option("--out", "DIR", "new or empty (default: runs/predict-<n>)")
-    about = "one or more of coco, yolo, voc, labelme and masks; the CSV files are always written"
+    about = "coco, yolo, voc, labelme, masks, gpkg or geojson; the CSV files are always written"
     option("--format", "A,B", about, action="append")
+    option("--plots", "FILE", "polygons from a GIS, each of which gets a row in plots.csv")
+    parser.switch("--resume", "go on with the stopped job in --out")
     parser.switch("--draw", "write pictures, and videos, with the results drawn")
     about = "the score from which an object counts (default: the one that fit chose)"
     option("--threshold", "T", about, float)

@@ -18,6 +18,7 @@ from lightning_plants.core.rasters import (
     TIFF_MAGIC,
     Header as Header,
     Raster,
+    Stack,
     Tiff,
     deep_png,
     opacity,
@@ -35,7 +36,7 @@ Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, MAX_PIXELS)
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it remarks on every vendor's tags
 
 Size = tuple[int, int]  # width, height
-ImageSource = Path | str | Image.Image | np.ndarray
+ImageSource = Path | str | Image.Image | np.ndarray | Raster
 Needed = Callable[[Size], Size]  # from an image's size, the least that it must be decoded at
 
 
@@ -86,7 +87,8 @@ def _decoder(file: IO[bytes]) -> tuple[Any, Header]:
     is_tiff = file.read(4) in TIFF_MAGIC
     file.seek(0)
     if is_tiff:
-        _check_size((tiff := Tiff(file)).header.size)
+        if not (tiff := Tiff(file)).header.is_georeferenced:  # a mosaic is read by windows
+            _check_size(tiff.header.size)
         return tiff if tiff.has_plain_bands else Image.open(file, formats=_FORMATS), tiff.header
     _check_size((image := Image.open(file, formats=_FORMATS)).size)
     # PNG's own getexif() decodes the whole file in search of a tag that is nearly never there.
@@ -132,10 +134,13 @@ def _decoded(source: ImageSource | bytes, needed: Needed | None) -> tuple[Any, S
         if source.mode[0] not in "IF":
             return source, source.size
         source = np.asarray(source)
+    if isinstance(source, Raster):
+        return source, (source.samples.shape[1], source.samples.shape[0])
     if isinstance(source, np.ndarray):
         return _from_array(source), (source.shape[1], source.shape[0])
     with _opened(source) as file:
         image, header = _decoder(file)
+        _check_size(header.size)
         if isinstance(image, Tiff):
             return image.raster(), header.size
         if header.is_deep:
@@ -150,18 +155,26 @@ def _decoded(source: ImageSource | bytes, needed: Needed | None) -> tuple[Any, S
 
 
 def _from_array(array: np.ndarray) -> Raster:
-    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3, 4))):
+    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and _is_bands_last(array))):
         raise UserError(
             f"An image array has the shape {array.shape}. Give (height, width, 3), in RGB order."
         )
     samples = np.atleast_3d(array)
-    return Raster.of(samples, samples[..., 3] if samples.shape[2] == 4 else None)
+    has_four = samples.shape[2] == 4
+    raster = Raster.of(samples, samples[..., 3] if has_four else None)
+    return raster._replace(stack=Stack(samples, has_four))
+
+
+def _is_bands_last(array: np.ndarray) -> bool:
+    return array.shape[2] <= 4 or array.shape[2] < min(array.shape[:2])
 
 
 def _span(raster: Any) -> Span | None:
     if not isinstance(raster, Raster) or raster.samples.dtype == np.uint8:
         return None
-    return Span.of(raster.samples, None if raster.alpha is None else raster.alpha > 0)
+    stack = raster.stack
+    samples = stack.samples[..., : stack.data_bands] if stack else raster.samples
+    return Span.of(samples, None if raster.alpha is None else raster.alpha > 0)
 
 
 def value_span(source: ImageSource | bytes) -> Span | None:
@@ -178,17 +191,21 @@ def load_image(
     """An upright 8-bit RGB image, and the upright size of the original.
 
     Pixels that are transparent or have no data are `PAD` grey, and `valid_pixels` tells which.
+    Further bands, and the full depth, go along in its `info`, from which `bands.planes` reads.
 
     Args:
         source: A file, its content, or a picture in memory.
         needed: A JPEG is decoded at the smallest scale that covers this size.
         value_range: That of a deep image. Without one it is taken for a set of its own.
     """
-    image, size = _decoded(source, needed)
+    (image, size), more = _decoded(source, needed), dict[str, Any]()
     if isinstance(image, Raster):
-        samples, alpha = image
+        samples, alpha, stack = image
         if samples.dtype != np.uint8:
-            samples = to_8_bit(samples, value_range or _span(image).value_range)  # type: ignore[union-attr]
+            more["value_range"] = value_range or _span(image).value_range  # type: ignore[union-attr]
+            samples = to_8_bit(samples, more["value_range"])
+        if stack and (more or stack.samples.shape[2] > 3 or stack.samples.shape[2] == 2):
+            more["stack"] = stack
         image = Image.fromarray(samples[..., 0] if samples.shape[2] == 1 else samples)
     elif image.has_transparency_data:
         image = image.convert("RGBA")
@@ -201,6 +218,7 @@ def load_image(
             image, Image.new("RGB", image.size, (PAD,) * 3), Image.fromarray(alpha)
         )
         image.info["valid"] = Image.fromarray(alpha > 0)
+    image.info = image.info | more
     return image, size
 
 

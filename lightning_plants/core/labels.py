@@ -16,6 +16,7 @@ class LabelKind:
         needs_outlines: A box is not enough, so formats that have only boxes are refused.
         has_background: Every pixel has a class, and class 0 is the background.
         is_whole_image: The label is of the image as a whole, so it can be cropped but not tiled.
+        is_points: Only the centre of each object counts.
     """
 
     name: str
@@ -23,6 +24,12 @@ class LabelKind:
     needs_outlines: bool = False
     has_background: bool = False
     is_whole_image: bool = False
+    is_points: bool = False
+
+    @property
+    def takes_windows(self) -> bool:
+        """Whether a model can train on windows that are cut from its canvases."""
+        return self.has_objects and not self.needs_outlines
 
     def has_truth(self, samples: Sequence[Sample]) -> bool:
         """Whether there is anything to score these images against."""
@@ -31,6 +38,7 @@ class LabelKind:
 
 
 BOXES = LabelKind("boxes", has_objects=True)
+POINTS = LabelKind("points", has_objects=True, is_points=True)
 OUTLINES = LabelKind("outlines", has_objects=True, needs_outlines=True)
 PIXEL_CLASSES = LabelKind("pixel classes", needs_outlines=True, has_background=True)
 IMAGE_CLASS = LabelKind("image classes", is_whole_image=True)

@@ -15,7 +15,7 @@ Style = Literal["flags", "dicts", "arguments"]
 
 _COMMAND_OPTIONS = (
     "batch_size|blurry|class|classes|detector|device|edge|every|folds|format|frames|gate|grid|hours"
-    "|group_by|min_area|scale|side|within"
+    "|group_by|min_area|plots|scale|side|within"
     "|images|include_trained|int8|interval|least_greenery|max_loss|out|port|resume|retries|rounds|save_every"
     "|seed_everything|seeds|segmenter|threads|threshold|tile|value_range|wait"
 )

@@ -1,7 +1,8 @@
 """From a photo to a model's input, and from boxes on that input back to the photo."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from lightning_plants.core.boxes import clipped, sizes
-from lightning_plants.core.errors import unknown_name
+from lightning_plants.core.bands import Bands, planes
+from lightning_plants.core.boxes import centres, clipped, sizes
+from lightning_plants.core.errors import require, unknown_name
 from lightning_plants.core.images import PAD, ImageSource, Size, load_image
 from lightning_plants.core.ops.enhancers import ENHANCERS
 from lightning_plants.core.ops.masks import likeliest_classes, reframed
@@ -39,10 +41,33 @@ class Preprocessing:
     crop: float | None = None  # the canvas is the photo's middle square; the input, this much of it
     tile: int | None = None  # the side of the pieces that a photo is cut into, each for one canvas
     value_range: ValueRange | None = None  # of its training images, if they had more than 8 bits
+    bands: Bands | None = None  # that the model is shown, unless they are plain colours
+    band_count: int | None = None  # of the images that those were chosen from
+    ground_resolution: float | None = None  # metres to a pixel of its training rasters
+    match_radius: float | None = None  # pixels, within which a found point is a labelled one
 
     def __post_init__(self) -> None:
         if self.enhancer not in (None, *ENHANCERS):
             raise unknown_name("enhancer", str(self.enhancer), ENHANCERS)
+        require(
+            not self.enhancer or self.channels == 3,
+            "--data.enhancer is for three bands. Pick those with --data.bands.",
+        )
+
+    @property
+    def channels(self) -> int:
+        """Of the model's input. One or two bands are repeated to three."""
+        return max(3, len(self.bands or ()))
+
+    @property
+    def canvas_type(self) -> type[np.generic]:
+        """Bytes; but floats for chosen bands of more than 8 bits, which so keep their depth."""
+        return np.float32 if self.bands and self.value_range else np.uint8
+
+    def test_pattern(self, device: torch.device) -> Tensor:
+        """One normalised input, whose features tell encoders apart."""
+        shape = 1, self.channels, self.image_size, self.image_size
+        return torch.arange(float(math.prod(shape)), device=device).sin().view(shape)
 
     @property
     def canvas_size(self) -> int:
@@ -75,14 +100,31 @@ class Preprocessing:
 
     def letterbox(self, image: Image.Image, size: Size, tile: Tile | None = None) -> np.ndarray:
         """The canvas of a photo or its tile. `image` may be a reduced copy of one of `size`."""
+        return next(self.canvases(image, size, [tile]))
+
+    def canvases(
+        self, image: Image.Image, size: Size, tiles: Iterable[Tile | None], name: str = "The image"
+    ) -> Iterator[np.ndarray]:
+        """Likewise, of each of a photo's tiles."""
+        if not self.bands:
+            return (self._fitted_in(image, size, tile) for tile in tiles)
+        chosen = planes(image, self.bands, self.band_count, name)
+        chosen += chosen[-1:] * (3 - len(chosen))
+        stacks = (np.dstack([self._fitted_in(x, size, tile) for x in chosen]) for tile in tiles)
+        return (stack.astype(self.canvas_type, copy=False) for stack in stacks)
+
+    def _fitted_in(self, image: Image.Image, size: Size, tile: Tile | None) -> np.ndarray:
         if self.crop:
             square = self.canvas_size, self.canvas_size
             return np.asarray(ImageOps.fit(image, square, Image.Resampling.BILINEAR))
         box: Any = tile and tuple(np.multiply(tile.window, image.size * 2) / (size * 2))
-        fitted = self.fitted(tile.size if tile else size)
-        canvas = Image.new("RGB", (self.image_size,) * 2, (PAD,) * 3)
+        fitted, grey = self.fitted(tile.size if tile else size), PAD if self.bands else (PAD,) * 3
+        canvas = Image.new(image.mode, (self.image_size,) * 2, grey)
         canvas.paste(image.resize(fitted, Image.Resampling.BILINEAR, box))
         return np.asarray(canvas)
+
+    def _by_channel(self, of_colours: tuple[float, ...]) -> tuple[float, ...]:
+        return *of_colours, *[sum(of_colours) / 3] * (self.channels - 3)
 
     def normalise(self, images: Tensor) -> Tensor:
         """(B, 3, H, W) from 0 to 255, to the model's float32 input, channels last."""
@@ -92,17 +134,18 @@ class Preprocessing:
         if self.enhancer:
             enhanced = ENHANCERS[self.enhancer](out).clamp_(0, 255)
             out = enhanced.contiguous(memory_format=torch.channels_last)
+        means, deviations = map(self._by_channel, (self.mean, self.std))
         if torch.compiler.is_exporting():
-            mean, std = (255 * torch.tensor(x)[:, None, None] for x in (self.mean, self.std))
+            mean, std = (255 * torch.tensor(x)[:, None, None] for x in (means, deviations))
             return (out - mean) / std
         # Python numbers, because a tensor of them would be a copy from the host at each step.
-        for channel, centre, spread in zip(out.unbind(1), self.mean, self.std, strict=True):
+        for channel, centre, spread in zip(out.unbind(1), means, deviations, strict=True):
             channel.sub_(255 * centre).div_(255 * spread)
         return out
 
     def as_pixels(self, images: Tensor) -> Tensor:
         """Normalised (B, 3, H, W) images, as (B, H, W, 3) uint8 on the CPU."""
-        colours = images.float().cpu().permute(0, 2, 3, 1) * torch.tensor(self.std)
+        colours = images[:, :3].float().cpu().permute(0, 2, 3, 1) * torch.tensor(self.std)
         return ((colours + torch.tensor(self.mean)) * 255).round().clamp(0, 255).byte()
 
     def restore(self, found: Detections, size: Size) -> Detections:
@@ -114,6 +157,12 @@ class Preprocessing:
         return Detections(inside, found.scores, found.labels, masks)[
             sizes(inside).amin(1) > _THINNEST
         ]
+
+    def restore_points(self, found: Detections, size: Size) -> Detections:
+        """Likewise for the boxes about points, which would move if the photo's edge cut them."""
+        found = found.to("cpu")
+        found = replace(found, boxes=found.boxes / torch.from_numpy(self.scale(size)))
+        return found[(centres(found.boxes) < torch.tensor(size)).all(1)]
 
     def restore_classes(self, probs: Tensor, size: Size) -> Tensor:
         """(K, S, S) probabilities on the canvas, as the photo's pixels' labels, on the CPU."""

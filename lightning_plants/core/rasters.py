@@ -5,6 +5,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+FURTHER_BANDS = "Bands after the third, or the second of two, are not shown to the model"
+_GEO_TAGS = 33922, 34264  # a tie point, or a whole transform
 _GDAL_NODATA, _ORIENTATION = 42113, 274
 _MINISWHITE, _MINISBLACK, _RGB = 0, 1, 2
 _ALPHAS = (1, 2)  # among the kinds of extra sample: premultiplied, and not
@@ -20,16 +22,32 @@ class Header(NamedTuple):
     may_have_gaps: bool = False  # it can mark pixels as transparent, or as having no data
     bands: int = 3  # with a band that is tagged as alpha, as infrared often is
     pages: int = 1
+    is_georeferenced: bool = False
 
 
-def unread_parts(header: Header) -> list[str]:
+def unread_parts(header: Header, reads_bands: bool = True) -> list[str]:
     """Notes on what an image holds that no model is shown."""
     notes = []
-    if header.bands > 3 or header.bands == 2:
-        notes.append("Bands after the third, or the second of two, are not shown to the model")
+    if not reads_bands and header.bands not in (1, 3):
+        notes.append(FURTHER_BANDS)
     if header.pages > 1:
         notes.append("Only the first page of a TIFF is read")
     return notes
+
+
+class Stack(NamedTuple):
+    """All of an image's bands, at their own depth."""
+
+    samples: np.ndarray  # (H, W, bands)
+    may_end_in_alpha: bool = False  # as it is tagged, which infrared often is too
+
+    @property
+    def data_bands(self) -> int:
+        """How many bands hold data. Alpha is mostly black or white, and is not all black."""
+        count, last = self.samples.shape[2], self.samples[::4, ::4, -1]
+        if not self.may_end_in_alpha or not (lit := last[last > 0]).size:
+            return count
+        return count - (2 * np.count_nonzero(lit < lit.max()) <= lit.size)
 
 
 class Raster(NamedTuple):
@@ -37,6 +55,7 @@ class Raster(NamedTuple):
 
     samples: np.ndarray  # (H, W, 1 or 3)
     alpha: np.ndarray | None  # (H, W) uint8; None if it is all opaque
+    stack: Stack | None = None
 
     @classmethod
     def of(cls, samples: np.ndarray, alpha: np.ndarray | None, nodata: Any = None) -> Raster:
@@ -94,6 +113,7 @@ class Tiff:
             has_alpha or bool(text or self._mask) or np.dtype(page.dtype).kind in "fi",
             page.samplesperpixel if self.has_plain_bands else 3,
             1 + sum(not (p.is_reduced or p.is_mask) for p in others),  # type: ignore[union-attr]
+            any(tag in page.tags for tag in _GEO_TAGS),
         )
 
     @property
@@ -116,7 +136,8 @@ class Tiff:
         colours = np.delete(samples, alphas, 2) if alphas else samples
         raster, turn = Raster.of(colours, alpha, self._nodata), self.header.orientation
         alpha = None if raster.alpha is None else upright(raster.alpha, turn)
-        return Raster(upright(raster.samples, turn), alpha)
+        stack = Stack(upright(samples, turn), samples.shape[2] - 1 in alphas)
+        return Raster(upright(raster.samples, turn), alpha, stack)
 
 
 def deep_png(content: bytes, orientation: int) -> Raster:

@@ -53,7 +53,9 @@ class Sample:
     mask: MaskFile | None = None
     region: list[Shape] | None = None  # what lies outside these is painted black for the model
     stamp: tuple[int, int] = (0, 0)  # the file's size and modification time
-    embedded_in: str | None = None  # the LabelMe file that holds the image, if it has no own
+    embedded_in: str | None = (
+        None  # the LabelMe file or mosaic that holds the image, if it has no own
+    )
     split: str | None = None  # one of SPLITS, or EXCLUDED
     group: str | None = None  # related images share one, and stay on one side of a made split
     related_to_train: bool = False  # held out, but of a group that is trained on
@@ -65,6 +67,8 @@ class Sample:
     is_deep: bool = False  # it has more than 8 bits
     value_range: ValueRange | None = None  # that of its data set's deep images
     may_have_gaps: bool = False  # its file can mark pixels as transparent, or as having no data
+    block: Any = None  # the `geo.blocks.Block` that it is, of the mosaic that it is embedded in
+    bands: int = 3  # of its file, with any that is alpha
 
     @property
     def path(self) -> Path:
@@ -82,6 +86,8 @@ class Sample:
 
     def source(self) -> Path | bytes:
         """What the image loader takes."""
+        if self.block:
+            return self.block.content(self.root / str(self.embedded_in))
         return embedded_image(self.root / self.embedded_in) if self.embedded_in else self.path
 
     def load(self, needed: Needed | None = None) -> Image.Image:

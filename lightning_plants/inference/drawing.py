@@ -93,6 +93,16 @@ def draw_boxes(
             pen.text(place, text, colour, font, stroke_width=1 + height // 16, stroke_fill="black")
 
 
+def draw_points(
+    picture: Image.Image, size: Size, points: np.ndarray, colours: Sequence[str]
+) -> None:
+    """Dots at (N, 2) points, in the pixels of a photo of `size`."""
+    room = (picture.width * picture.height / max(1, len(points))) ** 0.5
+    pen, radius = ImageDraw.Draw(picture), max(1.5, min(max(picture.size) / 130, room / 8))
+    for xy, colour in zip((points * np.divide(picture.size, size)).tolist(), colours, strict=True):
+        pen.circle(xy, radius, colour, "black" if radius > 2.5 else None)
+
+
 def draw_lines(picture: Image.Image, lines: Sequence[tuple[str, str]]) -> None:
     """Lines of text, each with its colour, in the top left corner."""
     height, pen = max(12, max(picture.size) // 40), ImageDraw.Draw(picture, "RGBA")

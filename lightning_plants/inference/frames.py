@@ -6,14 +6,17 @@ import posixpath
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image
 
+from lightning_plants import geo
 from lightning_plants.core.errors import UserError
 from lightning_plants.core.images import (
+    MAX_PIXELS,
     ImageSource,
     Size,
     UnreadableImage,
@@ -21,12 +24,14 @@ from lightning_plants.core.images import (
     load_image,
     open_image,
 )
+from lightning_plants.core.rasters import Header, Tiff
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.value_range import ValueRange
 from lightning_plants.datamodules.formats.layout import fold
 
 # What Pillow and a mangled tag can raise between them. No tag is worth a photo.
 _BAD_TAG = (UnreadableImage, KeyError, TypeError, ValueError, ArithmeticError, AttributeError)
+_LARGEST_TILE = 2048  # px
 
 
 class Capture(NamedTuple):
@@ -72,8 +77,62 @@ class Frame:
         """What files about it are named after."""
         return self.name if self.number is None else f"{self.name}/{self.number:06}.jpg"
 
+    @property
+    def path(self) -> Path:
+        assert isinstance(self.image, Path)
+        return self.image
+
+    @property
+    def is_tiff(self) -> bool:
+        return isinstance(self.image, Path) and self.image.suffix.lower() in (".tif", ".tiff")
+
+    @cached_property
+    def tiff_header(self) -> Header | None:
+        """Its header, of any size, if it is a TIFF file that a GIS could have written."""
+        if self.is_tiff:
+            # Each decoder has errors of its own, and reading the pixels will name the cause.
+            with contextlib.suppress(Exception), self.path.open("rb") as file:
+                header = Tiff(file).header
+                return header if header.orientation == 1 else None
+        return None
+
+    @property
+    def is_mosaic(self) -> bool:
+        """Whether it is a large raster, which is read by windows and not as a whole."""
+        if not (header := self.tiff_header):
+            return False
+        is_large = max(header.size) > _LARGEST_TILE and header.is_georeferenced
+        return (is_large or math.prod(header.size) > MAX_PIXELS) and geo.is_installed()
+
+    def georeference(self) -> Any:
+        """Where it lies, if it is a raster with a CRS and the `geo` extra is there to tell."""
+        if not (self.tiff_header and self.tiff_header.is_georeferenced and geo.is_installed()):
+            return None
+        from lightning_plants.geo.raster import Mosaic
+
+        with contextlib.suppress(UnreadableImage), Mosaic(self.path) as mosaic:
+            return mosaic.place
+        return None
+
+    def glimpses(self) -> list[Any]:
+        """What shows its values: itself, or windows of a mosaic."""
+        if not self.is_mosaic:
+            return [self.image]
+        from lightning_plants.geo.raster import Mosaic
+
+        with contextlib.suppress(UnreadableImage), Mosaic(self.path) as mosaic:
+            return mosaic.glimpses
+        return []
+
     def load(self, needed: Callable[[Size], Size] | None = None) -> tuple[Image.Image, Size]:
         """Decode it, as `load_image` does."""
+        if needed and self.is_mosaic:
+            from lightning_plants.geo.raster import Mosaic
+
+            with Mosaic(self.path) as mosaic:
+                (width, height), size = needed(mosaic.size), mosaic.size
+                small = mosaic.read((0, 0, *size), (min(width, size[0]), min(height, size[1])))
+            return load_image(small, None, self.value_range)[0], size
         image = self.image.get() if isinstance(self.image, _WeakPixels) else self.image
         if isinstance(image, UnreadableImage):
             raise image

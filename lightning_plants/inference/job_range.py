@@ -26,7 +26,10 @@ _HELD_BACK = 8  # images of an iterator, which may be a camera's
 
 
 def with_value_range(
-    items: Iterable[Any], trained: ValueRange | None, asked: ValueRange | None = None
+    items: Iterable[Any],
+    trained: ValueRange | None,
+    asked: ValueRange | None = None,
+    reads_bands: bool = False,
 ) -> Iterator[Any]:
     """Yield the items, each photo with the range that its job's deep images are read in.
 
@@ -35,7 +38,7 @@ def with_value_range(
     remaining, chosen, noted = iter(items), asked, set[str]()
     while (item := next(remaining, None)) is not None:
         header = _header(item)
-        for note in set(unread_parts(header)) - noted:
+        for note in set(unread_parts(header, reads_bands)) - noted:
             noted.add(note)
             log.warning("Note: %s, such as %s", note, item.name)
         is_open = header.is_deep and item.value_range is None
@@ -49,7 +52,7 @@ def with_value_range(
 
 
 def _chosen_range(frames: Sequence[Frame], trained: ValueRange | None) -> ValueRange | None:
-    images: list[Any] = [frame.image for frame in frames]
+    images = (image for frame in frames for image in frame.glimpses())
     if (span := Span.joined(map_ahead(value_span, images))) is None:
         return None
     chosen, note = range_for_model(trained, span, "--value_range")
@@ -65,6 +68,8 @@ def _header(item: Any) -> Header:
         return plain._replace(is_deep=image.dtype != np.uint8)
     if isinstance(image, Image.Image):
         return plain._replace(is_deep=image.mode[0] in "IF")
+    if header := getattr(item, "tiff_header", None):
+        return header
     is_file = isinstance(image, Path) and image.suffix.lower() in (".png", ".tif", ".tiff")
     with suppress(UnreadableImage):
         return read_header(image) if is_file or isinstance(image, bytes) else plain  # type: ignore[arg-type]

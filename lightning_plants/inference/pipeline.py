@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,7 @@ class Pipeline:
     batch_size: int
     seconds: Counter[str] = field(default_factory=Counter)  # spent in each stage so far
     choose_tile: Callable[[Frame], int | None] = lambda frame: None  # for photos that may need them
+    progress: Path | None = None  # the file in which a mosaic's finished tiles are kept
 
     def tiled(self, side: int | None) -> Pipeline:
         """This pipeline with tiles of this side, if one is given."""
@@ -98,13 +100,14 @@ class Pipeline:
         try:
             with self.timed("read"):
                 image, size = frame.load(self.preprocessing.needed)
+            tiles = tiles_of(size, self.preprocessing.tile)
+            canvases = self.preprocessing.canvases(image, size, tiles, frame.name)
         except UnreadableImage as error:
             yield _Piece(frame, True, str(error))
             return
-        tiles = tiles_of(size, self.preprocessing.tile)
         for tile in tiles:
             with self.timed("preprocess"):
-                canvas = self.preprocessing.letterbox(image, size, tile)
+                canvas = next(canvases)
             yield _Piece(frame, tile is tiles[-1], None, size, tile, canvas, valid_pixels(image))
 
     def _predict(self, canvases: list[Any]) -> list[Any]:

@@ -19,7 +19,7 @@ from lightning_plants.core.system.output_folder import PathLike
 from lightning_plants.core.system.threads import cores
 from lightning_plants.core.tiles import MIN_SIDE, checked_side
 from lightning_plants.core.value_range import checked_range
-from lightning_plants.inference import video
+from lightning_plants.inference import mosaics, video
 from lightning_plants.inference.auto_tiles import TileChooser
 from lightning_plants.inference.fps import FpsMeter
 from lightning_plants.inference.frames import Frame
@@ -54,18 +54,25 @@ def run_sources(
     """
     require(threads is None or threads > 0, f"--threads is {threads}. Give 1 or more.")
 
-    asked = checked_range(value_range, "--value_range")
-    items = with_value_range(items, pipeline.preprocessing.value_range, asked)
+    asked, trained = checked_range(value_range, "--value_range"), pipeline.preprocessing
+    items = with_value_range(items, trained.value_range, asked, bool(trained.bands))
 
     def until_stopped(things: Iterable[Any]) -> Iterator[Any]:
         return itertools.takewhile(lambda _: goes_on(), things)
 
     def way(item: Item) -> Any:
-        return pipeline.choose_tile(item) if isinstance(item, Frame) else item
+        is_photo = isinstance(item, Frame) and not mosaics.is_read_by_windows(item, pipeline)
+        return pipeline.choose_tile(item) if is_photo else item  # type: ignore[arg-type]
+
+    photo_threads = threads or 1 + min(cores(), 16)  # one for the model, and one on each core
 
     for source, photos in itertools.groupby(until_stopped(items), way):
-        if not isinstance(source, Video | Camera):  # a thread for the model, and one on each core
-            yield from pipeline.tiled(source)(photos, threads or 1 + min(cores(), 16))
+        if isinstance(source, Frame):
+            for photo in photos:
+                yield from mosaics.predict_mosaic(pipeline, photo, photo_threads, goes_on)
+            continue
+        if not isinstance(source, Video | Camera):
+            yield from pipeline.tiled(source)(photos, photo_threads)
             continue
         batch_size = 1 if isinstance(source, Camera) else pipeline.batch_size
         with closing(video.frames(source, every, frames)) as decoded:
@@ -113,7 +120,9 @@ class Predictor:
         if not (self._folds and isinstance(self.model, Model) and has_norms_to_fold(self.model)):
             return self.model
         model = copy.deepcopy(self.model).requires_grad_(False)
-        fold_fixed_norms(model.encoder, model.preprocessing.image_size)
+        fold_fixed_norms(
+            model.encoder, model.preprocessing.image_size, channels=model.preprocessing.channels
+        )
         return model
 
     def pipeline(

@@ -43,7 +43,10 @@ def size_of(model: Any, image: torch.Tensor | None = None) -> dict[str, int]:
     if not isinstance(model, Model):
         return {}
     side, parameters = model.preprocessing.image_size, list(model.parameters())
-    image = torch.zeros(1, 3, side, side, device=parameters[0].device) if image is None else image
+    if image is None:
+        image = torch.zeros(
+            1, model.preprocessing.channels, side, side, device=parameters[0].device
+        )
     return {"parameters": sum(p.numel() for p in parameters), "macs": count_macs(model, image)}
 
 

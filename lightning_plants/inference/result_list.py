@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from lightning_plants.core.system.output_folder import OutputFolder, PathLike
 from lightning_plants.core.task import Task
 from lightning_plants.inference.drawing import DRAWN_SIDE
+from lightning_plants.inference.gis_files import GisFiles
 from lightning_plants.inference.result_tables import ResultTables
 from lightning_plants.inference.sources import with_relative_names
 from lightning_plants.inference.writer import ResultWriter, checked_formats
@@ -42,20 +43,27 @@ class Results(list[Any]):
         return pd.DataFrame(rows, columns=tables.object_header)
 
     def save(
-        self, out: PathLike | None = None, format: str | Iterable[str] = "csv", draw: bool = False
+        self,
+        out: PathLike | None = None,
+        format: str | Iterable[str] = "csv",
+        draw: bool = False,
+        plots: PathLike | None = None,
     ) -> Path:
         """Write the files that `lightning predict` does, and return their folder.
 
         Args:
             out: A new or empty folder; by default runs/predict-<n>.
-            format: One or more of coco, yolo, voc, labelme and masks. The CSV files always come.
+            format: Any of coco, yolo, voc, labelme, masks, gpkg and geojson. CSV files always come.
             draw: Whether to write pictures and videos with the results drawn on them.
+            plots: A vector file of polygons, each of which gets a row in `plots.csv`.
         """
         formats = checked_formats(format, self.task)
+        origins = [result.origin for result in self]
+        gis = GisFiles.if_needed(origins, formats, plots, self.task)
         folder = OutputFolder.claim(out, "predict")
         folder.mark("predict", finished=False)
         side = DRAWN_SIDE if draw else 0
-        with ResultWriter(folder.path, self._tables(), formats, side) as writer:
+        with ResultWriter(folder.path, self._tables(), formats, side, gis) as writer:
             deque(writer.write(self._as_in_files()), maxlen=0)
         folder.mark("predict", finished=True, images=writer.done, unreadable=writer.unreadable)
         return folder.path

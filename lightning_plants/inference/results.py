@@ -90,8 +90,12 @@ class Result(Sourced):
         return output.cpu()
 
     @classmethod
-    def assemble(cls, parts: dict[Tile, Any], model: Any, threshold: float, **fields: Any) -> Self:
-        """Make a photo's result from its restored tiles. `fields` are those of this base class."""
+    def assemble(cls, parts: Any, model: Any, threshold: float, **fields: Any) -> Self:
+        """Make a photo's result from its restored parts, by `Tile`, and this class's `fields`."""
+        raise NotImplementedError
+
+    def as_part(self, tile: Tile, size: Size) -> Any:
+        """This result for a reduced window of a raster of `size`, as `restore` would give it."""
         raise NotImplementedError
 
     def as_unknown(self) -> Self:

@@ -15,6 +15,7 @@ from lightning_plants.datamodules.formats import writing
 from lightning_plants.inference import result_tables, video
 from lightning_plants.inference.drawing import DRAWN_SIDE, picture_of
 from lightning_plants.inference.frames import Frame, Stems
+from lightning_plants.inference.gis_files import FORMATS as GIS_FORMATS, GisFiles
 from lightning_plants.inference.result_tables import ResultTables
 
 FORMATS = ("csv", "coco", "yolo", "voc", "labelme", "masks")
@@ -24,8 +25,10 @@ def checked_formats(formats: str | Iterable[str], task: Task) -> set[str]:
     """The formats to write beside the tables, from a list or from names parted by commas."""
     entries = [formats] if isinstance(formats, str) else formats
     names = {name.strip().lower() for entry in entries for name in entry.split(",")} - {"csv"}
-    for name in names - set(FORMATS):
-        raise unknown_name("format", name, FORMATS)
+    for name in names.difference(FORMATS, GIS_FORMATS):
+        raise unknown_name("format", name, (*FORMATS, *GIS_FORMATS))
+    if for_gis := names.intersection(GIS_FORMATS):  # which take the place of the task's usual files
+        return for_gis | (checked_formats(others, task) if (others := names - for_gis) else set())
     require(
         names <= set(task.formats),
         f"A model that is trained to {task} cannot write "
@@ -43,11 +46,20 @@ class ResultWriter(ExitStack):
         tables: The CSV files' columns and rows.
         formats: What to write beside them.
         drawn_side: The most pixels along a drawn photo; 0 to draw nothing.
+        gis: What writes the GIS formats and the plots, if there are any.
     """
 
-    def __init__(self, out: Path, tables: ResultTables, formats: set[str], drawn_side: int) -> None:
+    def __init__(
+        self,
+        out: Path,
+        tables: ResultTables,
+        formats: set[str],
+        drawn_side: int,
+        gis: GisFiles | None = None,
+    ) -> None:
         super().__init__()
-        self.out, self.tables, self.formats, self.drawn_side = out, tables, formats, drawn_side
+        self.out, self.tables, self.drawn_side, self._gis = out, tables, drawn_side, gis
+        self.formats = formats.difference(GIS_FORMATS)
         self.done, self._stems = 0, Stems()
         self.unreadable: list[str] = []
 
@@ -57,6 +69,8 @@ class ResultWriter(ExitStack):
         files = [result_tables.csv_files(self.out, self.tables)]
         if "coco" in self.formats:
             files.append(result_tables.coco_file(self.out, self.tables.class_names))
+        if self._gis:
+            files.append(self._gis.writing(self.out, self.tables.class_names))
         self._adders = list(map(self.enter_context, files))
         return self
 

@@ -46,7 +46,7 @@ class Measured:
 
     def pixel_at(self, point: np.ndarray) -> float:
         """The side of the pixel at this point, in the units of the traits."""
-        origin, *steps = mapped(point + np.array([(0, 0), (1, 0), (0, 1)]), self.plane.to_mm)
+        origin, *steps = mapped(point + np.array([(0, 0), (1, 0), (0, 1)]), self.plane.to_units)
         return math.sqrt(abs(np.linalg.det(np.subtract(steps, origin))))
 
     @property
@@ -90,7 +90,7 @@ class Gauge:
         if not item.find and self.min_area is None:
             least = plain.dust_limit(regions, photo)
             regions = [r for r in regions if np.count_nonzero(r.pixels) >= least]
-        figures = {region: figure_of(region, plane.to_mm) for region in regions}
+        figures = {region: figure_of(region, plane.to_units) for region in regions}
         regions = [r for r in regions if figures[r].traits[0] >= (self.min_area or 0)]
         regions = _in_reading_order(regions)
         shapes = np.reshape([figures[r].traits for r in regions], (len(regions), len(TRAITS) - 3))
@@ -108,12 +108,12 @@ class Gauge:
 
 def _is_on_plane(region: Region, plane: Plane) -> bool:
     """Whether it is neither the marker's card, nor beyond the horizon of the marker's plane."""
-    if plane.card is None or plane.to_mm is None:
+    if plane.card is None or plane.to_units is None:
         return True
     x1, y1, x2, y2 = region.box
     sides, to_centre = np.roll(plane.card, -1, 0) - plane.card, (x1 + x2, y1 + y2) - 2 * plane.card
     turns = sides[:, 0] * to_centre[:, 1] - sides[:, 1] * to_centre[:, 0]
-    depths = np.array([(x, y, 1) for x in (x1, x2) for y in (y1, y2)]) @ plane.to_mm[2]
+    depths = np.array([(x, y, 1) for x in (x1, x2) for y in (y1, y2)]) @ plane.to_units[2]
     is_card = (turns > 0).all() and _box_area(region.box) < 2 * np.ptp(plane.card, axis=0).prod()
     return bool((depths > 0).all() and not is_card)
 

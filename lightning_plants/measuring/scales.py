@@ -35,7 +35,9 @@ class Unmeasurable(Exception):
 class Plane(NamedTuple):
     """Where a photo's objects lie."""
 
-    to_mm: np.ndarray | None = None  # the 3x3 homography from its pixels; none to stay in them
+    to_units: np.ndarray | None = (
+        None  # the 3x3 homography from pixels to the unit; none to stay in them
+    )
     card: np.ndarray | None = None  # (4, 2) corners of the marker's card, which is no object
 
 
@@ -81,6 +83,17 @@ class _Stated(Scale):
         if round(x) in _NOMINAL_DPI:
             raise Unmeasurable(f"its {x:.0f} dpi is the nominal value of cameras and screens")
         return _uniform(25.4 / x, 25.4 / y)
+
+
+class Ground(Scale):
+    """That of each raster's own georeference."""
+
+    unit = "m"
+
+    def plane(self, frame: Frame, photo: Image.Image, regions: Sequence[Region]) -> Plane:
+        if not (place := frame.georeference()):
+            raise Unmeasurable("it has no CRS")
+        return Plane(place.to_metres)
 
 
 @dataclass

@@ -34,7 +34,7 @@ class Outliner:
 
     about: str
     class_names: Sequence[str]  # without the background
-    names: Sequence[str]  # of the photos
+    frames: Sequence[Frame]
     items: Iterable[Item]
     errors: Mapping[str, ErrorModel] | None = None  # of the model, if there is one
     is_serial: bool = False  # whether its finders use every core already
@@ -48,7 +48,7 @@ def by_model(predictor: Any, frames: Sequence[Frame], **settings: Any) -> Outlin
     model, value_range = predictor.model, settings.pop("value_range")
     labels = model.task.labels
     require(
-        model.task.is_measured,
+        model.task.is_measured and not labels.is_points,
         f"A model that is trained to {model.task} outlines nothing. Give one of masks, pixel "
         "classes or boxes.",
     )
@@ -74,7 +74,7 @@ def by_model(predictor: Any, frames: Sequence[Frame], **settings: Any) -> Outlin
     return Outliner(
         "the model's boxes, outlined by SAM 2.1" if sam else "the model",
         model.class_names[labels.has_background :],
-        [frame.name for frame in frames],
+        frames,
         items(),
         errors,
         is_serial=bool(sam),
@@ -101,7 +101,12 @@ def by_labels(root: Path, options: Options, device: str | None) -> Outliner | No
     if all(kind.is_whole_image for kind in kinds):
         return None
     dataset = DatasetReader(root, options).dataset
-    if (labels := labels_of(dataset)).is_whole_image:
+    require(
+        not any(sample.block for sample in dataset.samples),
+        "A mosaic's own labels would be measured in pieces. A GIS gives their sizes; or give a "
+        "--model.",
+    )
+    if (labels := labels_of(dataset)).is_whole_image or labels.is_points:
         return None
 
     def is_outlined(sample: Sample) -> bool:
@@ -122,19 +127,16 @@ def by_labels(root: Path, options: Options, device: str | None) -> Outliner | No
         drawn = [regions.of_shape(s, sample, n) for s, n in zip(shapes, own, strict=True) if s]
         return [*drawn, *found]
 
+    frames = [replace(Frame.of(sample), name=sample.name) for sample in dataset.samples]
     items = (
-        Item(
-            replace(Frame.of(sample), name=sample.name),
-            partial(find, sample),
-            "it is not labelled" if sample.split == EXCLUDED else None,
-        )
-        for sample in dataset.samples
+        Item(frame, partial(find, s), "it is not labelled" if s.split == EXCLUDED else None)
+        for frame, s in zip(frames, dataset.samples, strict=True)
     )
     return Outliner(
         f"the folder's {dataset.format} labels"
         + (", with boxes outlined by SAM 2.1" if sam else ""),
         names[labels.has_background :],
-        [sample.name for sample in dataset.samples],
+        frames,
         items,
         is_serial=bool(sam),
         notes=describe_notes(dataset.notes, 3),
@@ -160,5 +162,4 @@ def by_background(frames: Sequence[Frame], value_range: Any) -> Outliner:
                 "Outline a few photos with `lightning app`, train the config segment on them, and "
                 "give its run as --model. Or lay the objects on a sheet that fills the photo."
             )
-    names = [frame.name for frame in frames]
-    return Outliner("the plain background", [plain.OBJECT], names, map(Item, frames))
+    return Outliner("the plain background", [plain.OBJECT], frames, map(Item, frames))

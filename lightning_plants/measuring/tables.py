@@ -44,6 +44,7 @@ class Tables(ExitStack):
         super().__init__()
         self._out, self._class_names, self._groups = out, class_names, groups
         self._errors, self._within, self._unit = errors, gauge.within, gauge.scale.unit
+        self._pixel_title = "m_per_px" if self._unit == "m" else "mm_per_px"
         self._parts = part_names(class_names, gauge.within)
         self._of_group: dict[str, Tally] = defaultdict(self._tally)
         self.quantities = list(amounts(Measured(Frame("", b"")), class_names, gauge.within))
@@ -61,7 +62,7 @@ class Tables(ExitStack):
             [[*lead, "object", "class", *traits, *parts, "cut_by_edge", "x", "y", "score"]]
         )
         self._images = self.enter_context(open_csv(self._out / IMAGES))
-        self._images([[*lead, *self._titles(), "mm_per_px", *Capture._fields, "error"]])
+        self._images([[*lead, *self._titles(), self._pixel_title, *Capture._fields, "error"]])
         if self._groups:
             self.callback(self._write_groups)
         return self
@@ -88,7 +89,7 @@ class Tables(ExitStack):
         for tally in tallies:
             tally.add(found, side)
         self._objects([*lead, *row] for row in self._object_rows(photo))
-        pixel = None if photo.plane.to_mm is None else _cell(photo.pixel)
+        pixel = None if photo.plane.to_units is None else _cell(photo.pixel)
         self._images([[*lead, *self._cells(alone), pixel, *photo.frame.capture(), photo.error]])
 
     def _object_rows(self, photo: Measured) -> Iterator[list[Any]]:

@@ -56,7 +56,9 @@ def has_norms_to_fold(module: nn.Module) -> bool:
 
 
 @torch.no_grad()
-def fold_fixed_norms(module: nn.Module, image_size: int, undo: ExitStack | None = None) -> None:
+def fold_fixed_norms(
+    module: nn.Module, image_size: int, undo: ExitStack | None = None, channels: int = 3
+) -> None:
     """Fold the BatchNorms of a backbone or an encoder that are frozen and in eval mode.
 
     Only `forward` is replaced, so the weights are saved as ever. Closing `undo` unfolds them; the
@@ -66,10 +68,10 @@ def fold_fixed_norms(module: nn.Module, image_size: int, undo: ExitStack | None 
     pairs = [pair for pair in _conv_norm_pairs(module) if _is_fixed(*pair)]
     if not pairs:
         return
-    stripes = torch.arange(3 * image_size**2, device=device_of(module)).sin()
+    stripes = torch.arange(channels * image_size**2, device=device_of(module)).sin()
 
     def probe() -> Tensor:
-        features = module(stripes.view(1, 3, image_size, image_size))
+        features = module(stripes.view(1, channels, image_size, image_size))
         return torch.cat([x.flatten() for x in (features.pooled, *features.maps)])
 
     def unfold() -> None:

@@ -34,6 +34,7 @@ from lightning_plants.core.structures import (
 )
 from lightning_plants.core.task import Task, task_named, tasks_reading
 from lightning_plants.heads.simple_pyramid import SimplePyramid
+from lightning_plants.models.bands import widen
 from lightning_plants.models.novelty import Novelty
 
 
@@ -133,25 +134,28 @@ class Encoder(nn.Module):
     """Images to the features that a head reads: backbone, pyramid where needed, and neck."""
 
     def __init__(
-        self, backbone: Any, needs: Needs, neck: str | None, options: dict[str, Any]
+        self,
+        backbone: Any,
+        needs: Needs,
+        neck: str | None,
+        options: dict[str, Any],
+        channels: int = 3,
     ) -> None:
         super().__init__()
-        self.backbone, strides = backbone, needs.strides
+        self.backbone, self.channels, strides = backbone, channels, needs.strides
         specs = [FeatureSpec(*spec) for spec in backbone.feature_specs]
         level_of = {spec.stride: level for level, spec in enumerate(specs)}
         self.levels: list[int] = []
         self.pyramid: SimplePyramid | None = None
         if not strides:  # the head reads the pooled features
-            channels = (
-                backbone.pooled_width if isinstance(backbone, HasPooledWidth) else specs[-1][0]
-            )
-            specs = [specs[-1]._replace(channels=channels)]
+            width = backbone.pooled_width if isinstance(backbone, HasPooledWidth) else specs[-1][0]
+            specs = [specs[-1]._replace(channels=width)]
         elif level_of.keys() >= set(strides):
             self.levels = [level_of[stride] for stride in strides]
             specs = [specs[level] for level in self.levels]
         else:
-            width = needs.pyramid_width and options.get("width", needs.pyramid_width)
-            widths = options.get("widths") or (width and [width] * len(strides))
+            each = needs.pyramid_width and options.get("width", needs.pyramid_width)
+            widths = options.get("widths") or (each and [each] * len(strides))
             self.pyramid = SimplePyramid(specs[-1], strides, widths or None)
             specs = list(self.pyramid.feature_specs)
         self.neck = NECKS.create(neck, options, feature_specs=specs) if neck else None
@@ -165,7 +169,9 @@ class Encoder(nn.Module):
     def forward(self, images: Tensor) -> Features:
         if images.ndim == 2:  # the pooled features of a frozen backbone, computed once
             return Features((), images, (0, 0))
-        if images.shape[1] > 3 and self.neck is not None:  # likewise, a frozen encoder's map
+        if (
+            images.shape[1] != self.channels and self.neck is not None
+        ):  # likewise, a frozen encoder's map
             (_, stride), (rows, columns) = self.feature_specs[0], images.shape[2:]
             return Features((images,), images.mean((2, 3)), (rows * stride, columns * stride))
         features = self.before_neck(images)
@@ -235,7 +241,9 @@ class Model(nn.Module):
         if pretrained and isinstance(backbone, StatesNormalisation):
             mean, std = backbone.normalisation
             preprocessing = replace(preprocessing, mean=tuple(mean), std=tuple(std))
-        self.encoder = Encoder(backbone, needs, neck, architecture.neck_options)
+        if (channels := preprocessing.channels) > 3:
+            widen(backbone, channels, architecture.backbone)
+        self.encoder = Encoder(backbone, needs, neck, architecture.neck_options, channels)
         if size % (multiple := self.encoder.size_multiple):
             below = max(size // multiple, 1) * multiple
             raise UserError(

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from lightning_plants.core.errors import comma_list, require
 from lightning_plants.core.protocols import AdaptsWeights
 from lightning_plants.core.registry import BACKBONES, NECKS
+from lightning_plants.models.bands import widened
 from lightning_plants.models.file import ModelFile
 from lightning_plants.models.model import Architecture, Model
 
@@ -48,6 +49,15 @@ def carry_weights(saved: ModelFile, model: Model) -> list[str]:
         weights = backbone.adapt_weights(weights)
     changed = [k for k, v in old.backbone_options.items() if new.backbone_options[k] != v]
     shapes = {name: tensor.shape for name, tensor in backbone.state_dict().items()}
+    old_bands, new_bands = saved.preprocessing.channels, model.preprocessing.channels
+    require(
+        old_bands in (3, new_bands),
+        f"The weights in {saved.path} read {old_bands} bands, and this model {new_bands}. "
+        f"Pick {old_bands} with --data.bands.",
+    )
+    if old_bands != new_bands:
+        first = next(name for name, tensor in weights.items() if tensor.ndim == 4)
+        weights[first] = widened(weights[first], new_bands)
     misfits = [name for name, tensor in weights.items() if tensor.shape != shapes[name]]
     require(
         bool(weights) and not misfits and not changed,

@@ -5,10 +5,17 @@ from typing import Any
 from PIL import Image
 
 from lightning_plants.core.labels import LabelKind
+from lightning_plants.core.points import centres_of
 from lightning_plants.core.samples import IGNORE, Sample
 from lightning_plants.core.system.hardware import device_of
 from lightning_plants.datamodules.shapes import instance_map, semantic_map
-from lightning_plants.inference.drawing import colour_of, draw_boxes, picture_of, tinted
+from lightning_plants.inference.drawing import (
+    colour_of,
+    draw_boxes,
+    draw_points,
+    picture_of,
+    tinted,
+)
 from lightning_plants.inference.frames import Frame
 from lightning_plants.inference.predictor import Predictor
 
@@ -24,12 +31,16 @@ def with_truth(sample: Sample, picture: Image.Image, kind: LabelKind) -> Image.I
     if kind.has_background:
         labels = semantic_map(sample, picture.size)
         return tinted(picture, labels * (labels != IGNORE))
+    colours = list(map(colour_of, sample.labels.tolist()))
+    if kind.is_points:
+        draw_points(picture := picture.copy(), sample.size, centres_of(sample.boxes), colours)
+        return picture
     picture = (
         tinted(picture, instance_map(sample, picture.size))
         if kind.needs_outlines
         else picture.copy()
     )
-    draw_boxes(picture, sample.size, sample.boxes, list(map(colour_of, sample.labels.tolist())))
+    draw_boxes(picture, sample.size, sample.boxes, colours)
     return picture
 
 

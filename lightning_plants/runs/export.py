@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from lightning_plants.core.errors import UserError, check_range, require
@@ -64,7 +65,9 @@ def export(
     train = images_to_score(run, "train", original, root, notes=False).samples if int8 else []
     count = 1 if original.preprocessing.tile else _CHECKED
     photos: list[Any] = list(map(Frame.of, evenly(val, count)))
-    photos = photos or [draw_scene(seed).image.resize((400, 300)) for seed in range(_CHECKED)]
+    bands = np.arange(original.preprocessing.band_count or 3) % 3
+    scenes = (draw_scene(seed).image.resize((400, 300)) for seed in range(_CHECKED))
+    photos = photos or [np.asarray(scene)[..., bands] for scene in scenes]
     with atomic(path) as partial:
         say("Exporting...")
         partial.write_bytes((proto := to_onnx(original)).SerializeToString())

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +22,7 @@ from lightning_plants.inference.sources import listed
 from lightning_plants.measuring import marker as printed_marker, sources as outliners, tables
 from lightning_plants.measuring.drawing import drawn
 from lightning_plants.measuring.photo import Gauge, Item, Measured
-from lightning_plants.measuring.scales import length_in_mm, read_scale
+from lightning_plants.measuring.scales import Ground, length_in_mm, read_scale
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,7 +78,7 @@ def measure(
             measured, or else what stands out from a plain background.
         out: A new or empty folder; by default runs/measure-<n>.
         scale: 0.05mm/px, 300dpi, dpi for what each file states, marker:50mm, or a class and its
-            length, as coin:24mm. Without one, measurements are in pixels.
+            length, as coin:24mm. Without one, they are in pixels, or a raster's metres.
         within: A class, such as leaf. Its objects are measured whole, with the share and the count
             of each other class in them.
         group_by: A regex whose match in a photo's path names its group.
@@ -92,8 +93,10 @@ def measure(
     check_range("--min_area", min_area, 0)
     check_free(out)
     outliner = _outliner(sources, model, device, options, threshold=threshold, tile=tile)
+    if scale is None and outliner.frames[0].georeference():
+        gauge = replace(gauge, scale=Ground())
     class_names = _measured_classes(outliner, gauge)
-    groups = _groups(outliner.names, group_by) if group_by else {}
+    groups = _groups([frame.name for frame in outliner.frames], group_by) if group_by else {}
     for note in outliner.notes:
         warn(f"Note: {note}")
     folder = OutputFolder.claim(out, "measure")
@@ -113,7 +116,7 @@ def measure(
     photos: Iterator[Measured] = (map if outliner.is_serial else map_ahead)(measured, jobs)
     with tables.Tables(folder.path, gauge, class_names, outliner.errors, groups) as files:
         with serial_blas():
-            for photo in with_progress(photos, "Measuring", len(outliner.names)):
+            for photo in with_progress(photos, "Measuring", len(outliner.frames)):
                 files.add(photo)
                 specks += photo.specks
                 if photo.error:

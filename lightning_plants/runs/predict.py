@@ -1,6 +1,7 @@
 """`lp.predict`: a job of any length, from its sources to the files in its folder."""
 
 import gc
+import json
 import os
 import time
 from collections import Counter
@@ -8,10 +9,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from typing import Any
 
-from lightning_plants.core.errors import check_range, comma_list, plural
+from lightning_plants.core.bands import OtherBands, planes
+from lightning_plants.core.errors import check_range, comma_list, plural, require
+from lightning_plants.core.images import UnreadableImage, load_image
 from lightning_plants.core.messages import warn
 from lightning_plants.core.outcome import Outcome
-from lightning_plants.core.system.output_folder import OutputFolder, PathLike, check_free
+from lightning_plants.core.system.files import RESULTS_MARK
+from lightning_plants.core.system.output_folder import OutputFolder, PathLike, as_path, check_free
 from lightning_plants.core.system.threads import with_progress
 from lightning_plants.core.value_range import checked_range
 from lightning_plants.inference.frames import Frame
@@ -19,6 +23,24 @@ from lightning_plants.inference.sources import Camera, listed
 from lightning_plants.runs.processes import end_by_signal, handling_stops
 
 _LARGEST_JPEG = 65_000
+
+
+def _stopped_job(out: PathLike | None) -> dict[str, Any] | None:
+    """The record of the unfinished job in a folder, if it holds one."""
+    require(out is not None, "--resume needs the --out of the job that it goes on with.")
+    mark = as_path(out or "") / RESULTS_MARK
+    record = json.loads(mark.read_text("utf-8") or "{}") if mark.is_file() else {}
+    return record if record.get("command") == "predict" and not record["finished"] else None
+
+
+def _check_bands(frame: Frame, preprocessing: Any) -> None:
+    """Refuse a job whose first image has other bands than the model."""
+    try:
+        for pixels in frame.glimpses()[:1]:
+            planes(load_image(pixels)[0], preprocessing.bands, preprocessing.band_count, frame.name)
+    except UnreadableImage as error:
+        if isinstance(error, OtherBands):
+            raise
 
 
 def predict(
@@ -36,6 +58,8 @@ def predict(
     threads: int | None = None,
     value_range: float | Sequence[float] | None = None,
     device: str | None = None,
+    plots: PathLike | None = None,
+    resume: bool = False,
     **parts: str | None,
 ) -> Outcome:
     """Run a model on photos, videos or a camera, and write the results as they come.
@@ -46,9 +70,11 @@ def predict(
         model: A run, a model file or an .onnx file.
         sources: As for `Predictor.stream`, which explains the options that are not listed here.
         out: A new or empty folder; by default runs/predict-<n>.
-        format: One or more of coco, yolo, voc, labelme and masks. The CSV files always come.
+        format: Any of coco, yolo, voc, labelme, masks, gpkg and geojson. CSV files always come.
         draw: Whether to write pictures and videos with the results drawn on them.
         device: By default a GPU if there is one.
+        plots: A vector file of polygons, each of which gets a row in `plots.csv`.
+        resume: Whether to go on with a stopped job in `out`. A mosaic's finished tiles are kept.
         parts: `backbone`, `neck` and `head`, as for `load`.
     """
     check_range("--threshold", threshold, 0, 1)
@@ -56,12 +82,15 @@ def predict(
     for name, count in {"every": every, "frames": frames, "batch_size": batch_size}.items():
         check_range(f"--{name}", count, 1)
     checked_range(value_range, "--value_range")
-    check_free(out)
+    stopped = _stopped_job(out) if resume else None
+    check_free(None if stopped else out)
     items = listed(sources)
 
     from lightning_plants.core.system.hardware import keep_freed_memory
     from lightning_plants.inference import video
     from lightning_plants.inference.drawing import DRAWN_SIDE
+    from lightning_plants.inference.gis_files import GisFiles
+    from lightning_plants.inference.mosaics import PROGRESS
     from lightning_plants.inference.predictor import load, run_sources
     from lightning_plants.inference.result_tables import ResultTables
     from lightning_plants.inference.writer import ResultWriter, checked_formats
@@ -73,11 +102,22 @@ def predict(
     formats, tile = checked_formats(format, task), pipeline.preprocessing.tile
     if has_frames := not all(isinstance(item, Frame) for item in items):
         video.libraries()
-    folder = OutputFolder.claim(out, "predict")
+    gis = GisFiles.if_needed(items, formats, plots, task)
+    if pipeline.preprocessing.bands and isinstance(items[0], Frame):
+        _check_bands(items[0], pipeline.preprocessing)
     settings = {"model": os.fspath(model), "threshold": pipeline.threshold, "tile": tile}
+    require(
+        not stopped or settings.items() <= stopped.items(),
+        f"The job in {out} had another model, threshold or tile. Give those, or another --out.",
+    )
+    folder = OutputFolder(out) if stopped and out else OutputFolder.claim(out, "predict")
+    pipeline.progress = folder.path / PROGRESS
     folder.mark("predict", **settings, finished=False)
     tables = ResultTables(pipeline.result_class, predictor.class_names, has_frames)
-    side = (_LARGEST_JPEG if tile else DRAWN_SIDE) if draw else 0
+    has_mosaic = (
+        any(isinstance(item, Frame) and item.is_mosaic for item in items) if draw else False
+    )
+    side = (_LARGEST_JPEG if tile and not has_mosaic else DRAWN_SIDE) if draw else 0
     meters: dict[str, Any] = {}
     signals: list[int] = []
     totals, most = Counter[str](), 0
@@ -99,7 +139,7 @@ def predict(
     results: Any = run_sources(
         pipeline, items, threads, every, frames, meters, lambda: not signals, value_range
     )
-    with handling_stops(stop), ResultWriter(folder.path, tables, formats, side) as writer:
+    with handling_stops(stop), ResultWriter(folder.path, tables, formats, side, gis) as writer:
         writer.callback(gc.unfreeze)
         writer.callback(results.close)
         written = writer.enter_context(closing(writer.write(results, remark)))
@@ -122,8 +162,9 @@ def predict(
     record["videos"] = {name: meter.figures for name, meter in meters.items()}
     folder.mark("predict", **record)
     if is_cut:
-        warn(f"Stopped early. The files in {folder} hold the images so far.")
+        warn(f"Stopped early. The files in {folder} hold the images so far; --resume goes on.")
         end_by_signal(signals[0])
+    pipeline.progress.unlink(missing_ok=True)
     if lost := writer.unreadable:
         warn(f"{len(lost)} could not be read, and not counted: {comma_list(lost, 5)}")
 

@@ -6,9 +6,9 @@ The LightningModules are loaded on first use, so that looking up a task needs no
 from importlib import import_module
 from typing import Any
 
-from lightning_plants.tasks import classify, detect, pretrain, regress, semantic
+from lightning_plants.tasks import classify, count, detect, pretrain, regress, semantic
 
-__all__ = ["classify", "detect", "pretrain", "regress", "semantic"]
+__all__ = ["classify", "count", "detect", "pretrain", "regress", "semantic"]
 
 MODULES = ("Classifier", "Detector", "MaskedAutoencoder", "Regressor", "Segmenter")
 

@@ -78,5 +78,5 @@ def _saved_bytes(model: Model, side: int) -> int:
     run = model.loss_terms if isinstance(model, Autoencoder) else model.encoder
     hooks = torch.autograd.graph.saved_tensors_hooks(count, lambda x: x)
     with torch.enable_grad(), hooks, evaluating(model):
-        run(torch.zeros(1, 3, side, side, device=device_of(model)))
+        run(torch.zeros(1, model.preprocessing.channels, side, side, device=device_of(model)))
     return sum(saved.values())

@@ -153,7 +153,7 @@ class ModelModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Take over the checkpoint's classes, preprocessing and threshold."""
         if checkpoint.get("format_version", 0) < 3:  # which describes no model
-            self._normalise_as_imagenet()
+            self._preprocess_as_released()
             return
         saved = ModelFile.of_checkpoint(as_path(self.trainer.ckpt_path or ""), checkpoint)
         model = self.model
@@ -165,11 +165,14 @@ class ModelModule(LightningModule):
         self.average.sizes = self.model.sizes = saved.sizes
         self._is_new = False
 
-    def _normalise_as_imagenet(self) -> None:
-        """Go on with the mean and deviation that every model had before checkpoints stated them."""
-        imagenet = replace(self.model.preprocessing, mean=Preprocessing.mean, std=Preprocessing.std)
-        if imagenet != self.model.preprocessing:
-            self.model.preprocessing = self.average.preprocessing = imagenet
+    def _preprocess_as_released(self) -> None:
+        """Go on with the colours, mean and deviation of every checkpoint that states none."""
+        before = self.model.preprocessing
+        plain = replace(before, mean=Preprocessing.mean, std=Preprocessing.std, bands=None)
+        if before.channels > 3:
+            self._adopt(self.blueprint.build(self.model.class_names, plain))
+        if plain != before:
+            self.model.preprocessing = self.average.preprocessing = plain
             self.setup(self.trainer.state.fn or "")
 
     @classmethod

@@ -32,8 +32,7 @@ class FeatureStore:
 
     def __init__(self, model: Model, data: PlantData, device: torch.device) -> None:
         self._encoder, self._data, self._device = model.encoder, data, device
-        side = model.preprocessing.image_size
-        pattern = torch.arange(3.0 * side * side, device=device).sin().view(1, 3, side, side)
+        pattern = model.preprocessing.test_pattern(device)
         # What it makes of one picture tells apart its weights, its code and the precision.
         identity = zlib.crc32(self._encode(pattern).tobytes())
         name = "features", data.dataset.root, model.architecture, model.preprocessing, identity

@@ -41,6 +41,7 @@ def scenes(task):
         ("mc_resnet", "gfl", {"assigner": "aligned"}, 120, {"map50": 0.95, "map": 0.7}),
         ("mc_resnet", "agnostic", {"dropout": 0, "strides": [16, 32]}, 160, {"map": 0.7}),
         ("mc_resnet", "agnostic_masks", {"dropout": 0}, 160, {"map": 0.7, "mask_map50": 0.8}),
+        ("mc_resnet", "points", {}, 100, {"f1": 0.9}),
         ("mc_resnet", "faster_rcnn", {}, 240, {"map50": 0.95, "map": 0.6}),
         (
             "resnet_light_sam",

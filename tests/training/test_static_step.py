@@ -81,6 +81,7 @@ def test_the_guard_catches_hazards(hazard):
         (partial(lp.Classifier, label_smoothing=0.1), Architecture("shufflenet_v2_sk", "linear")),
         (lp.Detector, Architecture("mc_resnet", "gfl", "mc")),
         (lp.Detector, Architecture("mc_resnet", "agnostic")),
+        (lp.Detector, Architecture("mc_resnet", "points")),
         (
             lp.Detector,
             Architecture("resnet_light_sam", "gfl", head_options={"assigner": "aligned"}),

@@ -25,7 +25,7 @@ def joined(tiles: Sequence[Tile], per_tile: Sequence[Detections]) -> Detections:
     A tile keeps the objects whose centres lie in its core. Two detections are one object if they
     agree within the strip that their tiles share, which also holds for the pieces of a large one.
     """
-    if len(tiles) == 1:
+    if len(tiles) == 1 and tiles[0].window[:2] == (0, 0):
         return per_tile[0]
     parts = list(map(_owned, tiles, per_tile))
     merged = Detections.concatenated(parts)

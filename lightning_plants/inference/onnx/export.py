@@ -91,7 +91,8 @@ def to_onnx(model: Model) -> Any:
     onnx, translations = export_library("onnx"), _translations()
     plain = copy.deepcopy(model).to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     graph, side = _Graph(plain.requires_grad_(False)).eval(), model.preprocessing.canvas_size
-    inputs = {"pixels": torch.zeros(2, side, side, 3, dtype=torch.uint8)}
+    shape = 2, side, side, model.preprocessing.channels
+    inputs = {"pixels": torch.from_numpy(np.zeros(shape, model.preprocessing.canvas_type))}
     if model.task.labels.has_objects:
         inputs["threshold"] = torch.tensor(model.threshold)
     try:

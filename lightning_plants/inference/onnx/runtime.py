@@ -30,7 +30,7 @@ class _UpToTheCanvas(Preprocessing):
     """The graph crops, enhances and normalises for itself."""
 
     def normalise(self, images: Tensor) -> Tensor:
-        return images.permute(0, 2, 3, 1).byte()
+        return images.permute(0, 2, 3, 1).to(getattr(torch, np.dtype(self.canvas_type).name))
 
 
 class ExportedModel(nn.Module):

@@ -72,11 +72,13 @@ def chosen_layers(request: Request, config: Any) -> tuple[list[dict[str, Any]], 
     kind: Any = pydoc.locate(config.data.class_path)
     data = kind(**vars(arguments) | request.objects.get("data", {}))
     data.prepare_for(task := task_of(HEADS.find(model.head)))
+    if data.preprocessing.channels > 3:  # of which frozen features would make nothing
+        return [], ["Design: one that trains its backbone, as there are more than three bands."]
     size, remarks = size_for_large_objects(
         data.reader.usable, len(data.class_names), arguments.tile, task.labels.needs_outlines
     )
-    if size:
-        return _at_size(block, size), remarks
+    if size:  # the block's own is the least
+        return _at_size(block, max(size, own.get("data.image_size") or 0)), remarks
     # It predicts on mirror images too, which a user who does not train on them would not want.
     return [request.recipes[0].small_objects] if "flip" in arguments.augment else [], remarks
 

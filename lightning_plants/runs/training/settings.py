@@ -268,6 +268,9 @@ class Settings(LightningCLI):
         self.config.data.init_args.image_size = data.preprocessing.image_size
         if value_range := data.preprocessing.value_range:
             self.config.data.init_args.value_range = list(map(float, value_range))
+        for name in ("bands", "match_radius"):
+            if (value := getattr(data.preprocessing, name)) and name in self.config.data.init_args:
+                self.config.data.init_args[name] = list(value) if name == "bands" else value
         if "window" in self.config.data.init_args:
             self.config.data.init_args.window = data.window
         for name in ("format", "black_outside"):

@@ -7,6 +7,7 @@ import numpy as np
 
 from lightning_plants.core.errors import require
 from lightning_plants.core.labels import BOXES, OUTLINES
+from lightning_plants.core.points import extents
 from lightning_plants.core.registry import register_task
 from lightning_plants.core.samples import Dataset, Sample
 from lightning_plants.core.task import PRECISION_RECALL, Score, Task
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 _BOX_AP = {"map": Score("AP"), "map50": Score("AP50"), "map75": Score("AP75")}
 _MASK_AP = {f"mask_{name}": Score(f"mask {score.title}") for name, score in _BOX_AP.items()}
-_AT_THRESHOLD = PRECISION_RECALL | {"count_mae": Score("count MAE", "error")}
+AT_THRESHOLD = PRECISION_RECALL | {"count_mae": Score("count MAE", "error")}
 
 
 @register_task("detect")
@@ -30,7 +31,7 @@ class Detect(Task):
     """A box, a class and a score for each object."""
 
     labels = BOXES
-    scores: ClassVar[Mapping[str, Score]] = _BOX_AP | _AT_THRESHOLD
+    scores: ClassVar[Mapping[str, Score]] = _BOX_AP | AT_THRESHOLD
     monitor = "map"
     poor_below = ("map50", 0.4)
     headline: ClassVar[tuple[str, ...]] = ("map", "map50", "untouched_map", "untouched_map50")
@@ -67,8 +68,9 @@ class Detect(Task):
         from lightning_plants.core.protocols import FitsToBoxes
 
         if isinstance(model.head, FitsToBoxes):
-            boxes = np.concatenate([s.boxes * model.preprocessing.scale(s.size) for s in samples])
-            model.head.fit_to_boxes(boxes[:, 2:] - boxes[:, :2])
+            scales = [model.preprocessing.scale(sample.size)[:2] for sample in samples]
+            of_each = np.repeat(scales, [len(sample.boxes) for sample in samples], 0)
+            model.head.fit_to_boxes(extents(samples) * of_each)
 
     def restore(self, outputs: list[Any], batch: Batch, preprocessing: Preprocessing) -> Any:
         return list(map(preprocessing.restore, outputs, (s.size for s in batch.samples)))
@@ -111,7 +113,7 @@ class Segment(Detect):
     """A mask for each object, as well as its box."""
 
     labels = OUTLINES
-    scores = _BOX_AP | _MASK_AP | _AT_THRESHOLD
+    scores = _BOX_AP | _MASK_AP | AT_THRESHOLD
     monitor = "mask_map"
     headline = ("map", "map50", "mask_map", "mask_map50", "untouched_mask_map")
     class_scores = ("map50", "map", "mask_map")

@@ -1,7 +1,7 @@
 """Average precision and count errors, of boxes and of masks."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from lightning_plants.core.ops import seams
 from lightning_plants.core.samples import Sample
@@ -18,7 +18,7 @@ from lightning_plants.evaluation.scores import OF_FINDS, Scores, score_counts, s
 class BoxMetric(PerImageMetric[Detections]):
     """Keeps each photo's detections, in its own pixels."""
 
-    columns = ("class", "score", "x1", "y1", "x2", "y2")
+    columns: ClassVar[tuple[str, ...]] = ("class", "score", "x1", "y1", "x2", "y2")
     min_score = MIN_SCORE
     matches: Matches  # of all detections, once `stats` has been called
 

@@ -22,7 +22,7 @@ _BATCHES, _BATCH_SIZE, _CELLS = 8, 8, 256  # that a neck is fitted on; cells of 
 
 
 class Detector(PlantModule):
-    """Finds and names objects with boxes and, if its head can, with masks."""
+    """Finds and names objects with boxes, masks or points, as its head does."""
 
     task_class = Detect
     default_head = "yolo"
@@ -55,6 +55,7 @@ class Detector(PlantModule):
         data, encoder = self.data, self.model.encoder
         is_fixed = isinstance(encoder.neck, FitsToCells) and len(encoder.feature_specs) == 1
         is_fixed &= not any(parameter.requires_grad for parameter in encoder.parameters())
+        is_fixed &= encoder.feature_specs[0].channels != encoder.channels  # which tells maps apart
         may_cache = stage == "fit" and not is_sharded(self.trainer)
         if data and is_fixed and may_cache and not data.window:
             data.features = {split: self._bank(data, split) for split in ("train", "val")}

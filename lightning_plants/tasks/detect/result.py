@@ -57,13 +57,22 @@ class Prediction(Result):
         return preprocessing.restore(output, tile.size)
 
     @classmethod
-    def assemble(cls, parts: dict[Tile, Any], model: Any, threshold: float, **fields: Any) -> Self:
+    def assemble(cls, parts: Any, model: Any, threshold: float, **fields: Any) -> Self:
         detections = seams.joined(list(parts), list(parts.values()))
         return cls.of(detections[detections.scores >= threshold], model.class_names, **fields)
 
+    def as_part(self, tile: Tile, size: Size) -> Detections:
+        boxes = (self.boxes * (tile.size[0] / self.size[0])).astype(np.float32)
+        fields = self._cut_at(boxes, size), self.scores, self.labels, self.box_masks
+        return Detections(*(torch.from_numpy(field) for field in fields if field is not None))
+
+    def _cut_at(self, boxes: np.ndarray, size: Size) -> np.ndarray:
+        """Boxes cut to a raster that is smaller than its tile. Masks need theirs as they are."""
+        return boxes if self.box_masks is not None else np.minimum(boxes, np.float32(size * 2))
+
     def without_gaps(self, valid: np.ndarray) -> Self:
         """Drop the objects whose boxes hold next to no data."""
-        corners = self.boxes.round().astype(int).tolist()
+        corners = self.boxes.round().clip(0).astype(int).tolist()
         kept = np.array([valid[y1:y2, x1:x2].mean() > 0.1 for x1, y1, x2, y2 in corners], bool)
         arrays = {k: v[kept] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
         return replace(self, **arrays, names=list(compress(self.names, kept)))
@@ -102,9 +111,13 @@ class Prediction(Result):
         if len(self.counts) > 1:
             captions = list(map("{} {}".format, self.names, captions))
         draw_boxes(picture, self.size, self.boxes, colours, captions)
-        colour = dict(zip(self.names, colours, strict=True))
-        legend = [(f"{name}: {n}", colour[name]) for name, n in self.counts.most_common(8)]
-        return picture, legend or [("nothing found", "white")]
+        return picture, self.legend()
+
+    def legend(self) -> Legend:
+        """The counts of the commonest classes, each in its colour."""
+        colour = dict(zip(self.names, map(colour_of, self.labels.tolist()), strict=True))
+        lines = [(f"{name}: {n}", colour[name]) for name, n in self.counts.most_common(8)]
+        return lines or [("nothing found", "white")]
 
     @classmethod
     def image_columns(cls, class_names: Sequence[str]) -> list[str]:

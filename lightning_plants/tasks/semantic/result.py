@@ -1,5 +1,6 @@
 """A segmenter's result for one photo."""
 
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -7,7 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from PIL import Image
 
+from lightning_plants.core.images import MAX_PIXELS, Size, valid_pixels
 from lightning_plants.core.preprocessing import Preprocessing
+from lightning_plants.core.samples import IGNORE
 from lightning_plants.core.tiles import Tile
 from lightning_plants.inference.drawing import Legend, colour_of, palette, tinted
 from lightning_plants.inference.results import Result
@@ -16,6 +19,14 @@ if TYPE_CHECKING:
     from lightning_plants.measuring.regions import Outlines
 
 _DIFFERING = 2e-3  # the share of the pixels to which an export may give another class
+
+
+def _blank(size: Size) -> np.ndarray:
+    """(height, width) zeros. Those of a mosaic lie in a temporary file."""
+    if size[0] * size[1] <= MAX_PIXELS:
+        return np.zeros(size[::-1], np.uint8)
+    with tempfile.TemporaryFile() as file:
+        return np.memmap(file, np.uint8, "w+", shape=size[::-1])
 
 
 @dataclass(frozen=True)
@@ -33,13 +44,21 @@ class PixelPrediction(Result):
         return np.ascontiguousarray(labels[tile.core_at(tile.size)])
 
     @classmethod
-    def assemble(cls, parts: dict[Tile, Any], model: Any, threshold: float, **fields: Any) -> Self:
-        mask = np.zeros(fields["size"][::-1], np.uint8)
-        while parts:  # each is freed once it is pasted
-            tile, labels = parts.popitem()
-            mask[tile.core_in_photo] = labels
-        counts = zip(model.class_names, Image.fromarray(mask).histogram(), strict=False)
-        return cls(mask, dict(counts), **fields)
+    def assemble(cls, parts: Any, model: Any, threshold: float, **fields: Any) -> Self:
+        mask, counts = _blank(fields["size"]), np.zeros(IGNORE + 1, np.int64)
+        for tile in list(parts):
+            labels = parts.pop(tile)  # each is freed once it is pasted
+            counts += Image.fromarray(labels).histogram()
+            mask[tile.core_in_photo] = labels * (labels != IGNORE)
+        return cls(mask, dict(zip(model.class_names, counts.tolist(), strict=False)), **fields)
+
+    def as_part(self, tile: Tile, size: Size) -> np.ndarray:
+        valid = valid_pixels(self.origin.load()[0])
+        labels = (
+            self.mask if valid is None else np.where(np.asarray(valid), self.mask, np.uint8(IGNORE))
+        )
+        whole = np.asarray(Image.fromarray(labels).resize(tile.size, Image.Resampling.NEAREST))
+        return whole[tile.core_at(tile.size)][: size[1] - tile.core[1], : size[0] - tile.core[0]]
 
     def without_gaps(self, valid: np.ndarray) -> Self:
         """Give pixels with no data the background's label, and count them for no class."""
@@ -59,7 +78,8 @@ class PixelPrediction(Result):
     def draw(self, picture: Image.Image) -> tuple[Image.Image, Legend]:
         shares = enumerate(self.summary()[1:])
         legend = [(f"{name}: {share:.1%}", colour_of(i)) for i, (name, share) in shares if share]
-        return tinted(picture, self.mask), legend[:8]
+        step = max(1, self.size[0] // (2 * picture.width))  # a mosaic's would not fit in memory
+        return tinted(picture, self.mask[::step, ::step]), legend[:8]
 
     @classmethod
     def image_columns(cls, class_names: Sequence[str]) -> list[str]:

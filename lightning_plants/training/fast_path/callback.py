@@ -44,7 +44,7 @@ class FastPath(Callback):
             blocks.recompute_activations(model, undo)
         if self.fold and runs_backbone and not is_sharded(trainer):
             size = (data and data.window) or model.preprocessing.image_size
-            fold_fixed_norms(model.encoder.backbone, size, undo)
+            fold_fixed_norms(model.encoder.backbone, size, undo, model.preprocessing.channels)
         if self.depthwise and module.device.type == "cpu":
             speed_up_depthwise(model, undo)
         if compiles and runs_backbone:
