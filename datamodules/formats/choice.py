@@ -106,6 +106,7 @@ def other_readings(source: Source, name: str) -> str:
 def choose_format(source: Source) -> str:
     """The name of the format that the user asks for, or else that the folder holds."""
     task, labels, asked = source.options.task, source.options.labels, source.options.format
+    asked = asked or ("gis" if source.options.layer else None)
     usable = [name for name in FORMATS if labels is None or labels in FORMATS[name].labels]
     if asked:
         if asked not in FORMATS:

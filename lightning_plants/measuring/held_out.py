@@ -21,7 +21,7 @@ from lightning_plants.measuring.traits import TRAITS
 if TYPE_CHECKING:
     from lightning_plants.evaluation.scoring import Evaluation
 
-_MOST_MEASURED = 200  # images of a split; counts take them all
+_MEASURED, _PIXELS = (20, 200), 200e6  # images of a split, and their pixels; counts take all
 _LOOKED_AT = 12  # images, to tell whether one class holds the others
 _SAME_IOU = 0.5
 
@@ -88,7 +88,8 @@ def _compare(evaluation: Evaluation) -> Comparison:
         return found
     looked_at = (labelled(samples[i], all_names, by_pixel) for i in evenly(places, _LOOKED_AT))
     found.within, matched = _host_class(list(looked_at)) if len(names) > 1 else None, []
-    for place in evenly(places, _MOST_MEASURED):
+    affordable = _PIXELS / np.mean([np.prod(samples[place].size) for place in places] or [1])
+    for place in evenly(places, int(np.clip(affordable, *_MEASURED))):
         sample, photo = samples[place], samples[place].load()
         outlines = [
             labelled(sample, all_names, by_pixel),

@@ -1,5 +1,6 @@
 """`lp.measure`: from photos to tables of traits; and `lp.marker`, the page that gives a scale."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lightning_plants.core.errors import check_range, comma_list, plural, require, unknown_name
+from lightning_plants.core.images import MAX_PIXELS
 from lightning_plants.core.messages import warn
 from lightning_plants.core.outcome import Outcome
 from lightning_plants.core.system.files import atomic
@@ -153,6 +155,12 @@ def _outliner(
         bool(frames) and all(isinstance(frame, Frame) for frame in frames),
         "Only photos can be measured. Save a video's frames as photos first.",
     )
+    for frame in frames:
+        require(
+            not frame.tiff_header or math.prod(frame.tiff_header.size) <= MAX_PIXELS,
+            f"{frame.name} is over the limit of {MAX_PIXELS // 10**6} megapixels. "
+            "`lightning predict` with --format gpkg gives the objects' sizes in any mosaic.",
+        )
     value_range = checked_range(reading.value_range, "--data.value_range")
     if model is None:
         return outliners.by_background(frames, value_range)

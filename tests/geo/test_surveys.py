@@ -153,6 +153,23 @@ def test_finds_lie_where_their_pixels_do(tmp_path, head, transform, crs):
     assert shapely.get_parts(shapely.geometry.shape(features[0]["geometry"]))[0].exterior.is_ccw
 
 
+@pytest.mark.parametrize("head", ["gfl", "agnostic_masks", "points"])
+def test_a_raster_with_nothing_found_gets_empty_files_and_counts_of_zero(tmp_path, head):
+    lp.save_model(narrow_model("mc_resnet", head).eval(), "model.safetensors")
+    write_raster(tmp_path / "a.tif", field((120, 96))[0][..., :3])
+    write_layer(tmp_path / "plots.shp", [shapely.box(10, 10, 60, 60)], plot=[7])
+    lp.predict(
+        "model.safetensors",
+        "a.tif",
+        out="out",
+        format="gpkg,geojson",
+        plots="plots.shp",
+        threshold=1,
+    )
+    assert [(row["plot"], row["count"]) for row in table("out/plots.csv")] == [("7", "0")]
+    assert not any(len(read_back(f"out/objects.{x}", "a.tif")[0]) for x in ("gpkg", "geojson"))
+
+
 def test_a_class_raster_lies_on_its_mosaic_and_no_data_is_no_ground(tmp_path):
     model = narrow_model("mc_resnet", "unet").eval()
     with torch.no_grad():
