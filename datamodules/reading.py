@@ -43,6 +43,8 @@ from lightning_plants.datamodules.splits.grouping import find_groups, keep_copie
 from lightning_plants.datamodules.splits.splitting import complete_splits
 from lightning_plants.datamodules.splits.thumbnails import ThumbnailIndex
 
+_LOCATED = 9  # images, whose median ground resolution is the set's
+
 
 def no_earlier_sides(samples: Sequence[Sample]) -> dict[Sample, str]:
     """The sides that images had, where a run starts from no other."""
@@ -87,17 +89,14 @@ class DatasetReader:
 
     def ground_resolution(self) -> float | None:
         """The metres to a pixel, if the images are georeferenced and the `geo` extra can tell."""
-        files = dict.fromkeys(s.embedded_in if s.block else s.name for s in self.usable)
-        names = [name for name in evenly(list(files), 9) if name in self.source.files]
-        if not (names and all(self.source.header(name).is_georeferenced for name in names)):
-            return None
-        if not geo.is_installed():
+        samples = evenly(self.usable, _LOCATED)
+        if not (all(sample.is_georeferenced for sample in samples) and geo.is_installed()):
             return None
         from lightning_plants.geo.raster import Mosaic
 
         resolutions = []
-        for name in names:
-            with Mosaic(self.source.root / name) as mosaic:
+        for sample in samples:
+            with Mosaic(self.source.root / (sample.embedded_in or sample.name)) as mosaic:
                 resolutions += [mosaic.place.resolution] if mosaic.place else []
         return float(f"{median(resolutions):.4g}") if resolutions else None
 

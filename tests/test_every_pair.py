@@ -95,6 +95,7 @@ def test_the_walk_covers_the_promised_names():
         "gfl",
         "faster_rcnn",
         "mask_rcnn",
+        "points",
         "unet",
         "value",
     }

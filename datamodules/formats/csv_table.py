@@ -22,7 +22,7 @@ APP_TABLE = "image_classes.csv"  # it takes over from class folders, as it start
 CLASS_TITLES = ("class", "label", "labels", "class name", "category", "species", "disease")
 SPLIT_TITLES = ("split", "set", "subset", "partition")
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null")
-_SNIFFED_ROWS = 50
+_SNIFFED_ROWS, _MOST_TITLE_ROWS = 50, 8
 _BOX_TITLES = {
     "xmin ymin xmax ymax": "xyxy",
     "x1 y1 x2 y2": "xyxy",
@@ -119,11 +119,14 @@ def read_table(source: Source, file: str) -> Table | None:
     return _table(source, file, text, best[2], -best[3]) if best[0] else None
 
 
-def titled_table(source: Source, file: str, separator: str) -> Table:
-    """A table that names no image, with its first row as the titles."""
-    (_, titles), *rows = list(_rows(file, source.text(file), separator)) or [(0, [])]
-    rows = [(line, cells + [""] * (len(titles) - len(cells))) for line, cells in rows]
-    return Table(file, titles, rows, -1, separator)
+def titled_tables(source: Source, file: str) -> Iterator[Table]:
+    """The ways to read a table that names no image: by each separator and each row of titles."""
+    for separator in ";\t,|":
+        rows = list(_rows(file, source.text(file), separator))
+        for place, (_, titles) in enumerate(rows[:_MOST_TITLE_ROWS]):
+            if len(titles) > 1:
+                below = [(n, x + [""] * (len(titles) - len(x))) for n, x in rows[place + 1 :]]
+                yield Table(file, titles, below, -1, separator)
 
 
 def _rows(file: str, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -30,12 +30,13 @@ def _columns(table: Table) -> list[int] | None:
     return None if table.box_columns() else next(([x[0], y[0]] for x, y in found if x and y), None)
 
 
-def _own_tables(source: Source) -> Iterator[Table]:
-    """The tables of points that are named after an image."""
+def _own_tables(source: Source) -> Iterator[tuple[str, Table | None]]:
+    """The files that are named after an image, each with its table of points if it is one."""
     stems = {stem(image) for image in source.photos}
-    for file in (file for file in source.named(".csv", ".tsv") if stem(stem(file)) in stems):
-        tables = (csv_table.titled_table(source, file, separator) for separator in ";\t,")
-        yield from [table for table in tables if _columns(table)][:1]
+    for file in (
+        file for file in source.named(".csv", ".tsv") if {stem(file), stem(stem(file))} & stems
+    ):
+        yield file, next(filter(_columns, csv_table.titled_tables(source, file)), None)
 
 
 def _shared_tables(source: Source) -> Iterator[Table]:
@@ -46,17 +47,20 @@ def _shared_tables(source: Source) -> Iterator[Table]:
 
 def is_present(source: Source) -> bool:
     try:
-        return any(_own_tables(source)) or any(_shared_tables(source))
+        return any(table for _, table in _own_tables(source)) or any(_shared_tables(source))
     except Fault:
         return False  # the reader of plain tables refuses it, with the cause
 
 
 def read(source: Source) -> tuple[list[str], list[Sample]]:
-    if own := {table.file: table for table in _own_tables(source)}:
+    if any((own := dict(_own_tables(source))).values()):
         records = {}
         for image, file in pair(source, own, source.photos).items():
-            things = [thing for _, _, thing in _things(source, own[file]) if thing]
-            records[image] = Record(file, image, None, things)
+            records[image] = record = Record(file, image, None)
+            if (table := own[file]) and table.rows:
+                record.things = [thing for _, _, thing in _things(source, table) if thing]
+            elif not table and source.text(file).strip():
+                source.faults.append(f"{file}: it has no columns x and y. Give it those titles.")
         names, samples = assemble(source, records)
         add_unlabelled(source, samples)
         return names, samples

@@ -103,6 +103,7 @@ class Source(Folder):
             is_deep=header.is_deep,
             may_have_gaps=header.may_have_gaps,
             bands=header.bands,
+            is_georeferenced=header.is_georeferenced,
         )
 
     def samples(self, images: Iterable[str]) -> list[Sample]:

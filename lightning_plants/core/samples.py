@@ -68,6 +68,7 @@ class Sample:
     value_range: ValueRange | None = None  # that of its data set's deep images
     may_have_gaps: bool = False  # its file can mark pixels as transparent, or as having no data
     block: Any = None  # the `geo.blocks.Block` that it is, of the mosaic that it is embedded in
+    is_georeferenced: bool = False
     bands: int = 3  # of its file, with any that is alpha
 
     @property

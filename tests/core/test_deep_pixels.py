@@ -70,7 +70,7 @@ def test_further_bands_and_pages_are_noted_and_infrared_is_not_alpha(tmp_path):
     dataset = lp.read_dataset(tmp_path)
     assert np.array_equal(dataset.samples[0].load(), noise(0))
     notes = "\n".join(dataset.warnings)
-    assert "not shown to the model: a.tif" in notes and "first page of a TIFF is read: b" in notes
+    assert "differ in their bands: a.tif" in notes and "first page of a TIFF is read: b" in notes
 
 
 def test_ndvi_keeps_its_negative_half():

@@ -43,7 +43,7 @@ def augmented(names, seed, chance=0.8):
 
 
 def test_there_are_the_papers_fourteen():
-    assert len(set(NAMES) - {"resized_crop"}) == 14
+    assert len(set(NAMES) - {"resized_crop", "quarter_turn"}) == 14
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -67,6 +67,16 @@ def test_every_tools_points_read_alike(tmp_path, kind):
     )
 
 
+def test_a_table_may_be_empty_or_have_a_title_but_must_name_its_columns(tmp_path):
+    label(tmp_path, "own")
+    write(tmp_path / "points/a.csv", "x,y,class\n")
+    write(tmp_path / "points/b.csv", "Plot 7\nsep=,\nx,y,class\n3,4,weed\n")
+    assert [len(sample.labels) for sample in lp.read_dataset(tmp_path).samples] == [0, 1, 3]
+    write(tmp_path / "points/b.csv", "3,4\n")
+    with pytest.raises(lp.UserError, match="b.csv: it has no columns x and y"):
+        lp.read_dataset(tmp_path)
+
+
 def test_boxes_count_by_their_centres(tmp_path):
     sample = lp.read_dataset(yolo_folder(tmp_path), "count").samples[0]
     assert centres_of(sample.boxes) == pytest.approx(np.array([(20, 30), (56, 12)]))

@@ -94,7 +94,7 @@ def test_the_devkit_layout(tmp_path):
 
 
 def test_two_formats_need_a_choice_and_boxes_cannot_segment(root):
-    with pytest.raises(UserError, match=r"to segment with.*voc \(to detect\)"):
+    with pytest.raises(UserError, match=r"to segment with.*voc \(to detect or count\)"):
         read_dataset(root, "segment")
     write(root / "a.txt", "0 0.5 0.5 0.5 0.5")
     with pytest.raises(UserError, match="as yolo and as voc.*`format`"):
