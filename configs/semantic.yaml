@@ -21,6 +21,7 @@ data:
   class_path: lightning_plants.datamodules.module.PlantData
   init_args:
     image_size: 512
+    resize: stretch
     batch_size: 4
     augment: [flip, crop, rotation, saturation, exposure]
 

@@ -37,7 +37,7 @@ def font_file(letters: frozenset[str]) -> str:
     return min([usual, *sorted(others)], key=lacking) if lacking(usual) else usual
 
 
-def font_for(text: str, height: int) -> ImageFont.FreeTypeFont:
+def _font(text: str, height: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(font_file(frozenset(x for x in text if not x.isascii())), height)
 
 
@@ -87,7 +87,7 @@ def draw_boxes(
         pen.rectangle(box, outline=colour, width=width)
     if 0 < len(captions) <= _CAPTIONED:
         height = max(11, max(picture.size) // 55)
-        font = font_for("".join(captions), height)
+        font = _font("".join(captions), height)
         for (x, y, _, _), colour, text in zip(scaled.tolist(), colours, captions, strict=True):
             place = min(x, picture.width - font.getlength(text)), max(y - 1.25 * height, 0)
             pen.text(place, text, colour, font, stroke_width=1 + height // 16, stroke_fill="black")
@@ -103,10 +103,14 @@ def draw_points(
         pen.circle(xy, radius, colour, "black" if radius > 2.5 else None)
 
 
-def draw_lines(picture: Image.Image, lines: Sequence[tuple[str, str]]) -> None:
-    """Lines of text, each with its colour, in the top left corner."""
+def draw_lines(picture: Image.Image, lines: Legend, is_ascii: bool = False) -> None:
+    """Lines of text, each with its colour, in the top left corner.
+
+    Pillow's own font does for text that `is_ascii`, and spares the search for one.
+    """
     height, pen = max(12, max(picture.size) // 40), ImageDraw.Draw(picture, "RGBA")
-    font = font_for("".join(text for text, _ in lines), height)
+    letters = "".join(text for text, _ in lines)
+    font = ImageFont.load_default(height) if is_ascii else _font(letters, height)
     for row, (text, colour) in enumerate(lines):
         top, step = row * round(1.4 * height), round(1.4 * height)
         pen.rectangle((0, top, font.getlength(text) + 0.6 * height, top + step - 1), "#000000b0")

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
-from lightning_plants.inference.drawing import DRAWN_SIDE, draw_lines, font_for, picture_of
+from lightning_plants.inference.drawing import DRAWN_SIDE, draw_lines, picture_of
 from lightning_plants.measuring.photo import Measured
 from lightning_plants.measuring.traits import rings_of
 
@@ -31,7 +31,7 @@ def drawn(photo: Measured, unit: str) -> Image.Image:
         for ring in (ring for part in region.inner for ring in rings_of(part)):
             line(ring, _PART)
     if (height := round(min(max(picture.size) / 35, usual * 0.7))) >= _LEGIBLE:
-        font = font_for("", height)
+        font = ImageFont.load_default(height)
         for number, (figure, side) in enumerate(zip(photo.figures, sides, strict=True), 1):
             place = figure.centre * zoom + (side < 5 * height) * (side / 2 + height / 3)
             pen.text(
@@ -42,7 +42,7 @@ def drawn(photo: Measured, unit: str) -> Image.Image:
     _draw_bar(picture, photo, unit)
     legend = [(f"objects: {len(photo.regions)}", _WHOLE)]
     legend += [(f"cut by the edge: {photo.is_cut.sum()}", _CUT)] if photo.is_cut.any() else []
-    draw_lines(picture, legend)
+    draw_lines(picture, legend, is_ascii=True)
     return picture
 
 
@@ -54,7 +54,7 @@ def _draw_bar(picture: Image.Image, photo: Measured, unit: str) -> None:
     length = decade * max(step for step in (1, 2, 5) if step * decade <= longest * 1.001)
     height, pen = max(12, max(picture.size) // 45), ImageDraw.Draw(picture, "RGBA")
     font, text, x, y = (
-        font_for("", height),
+        ImageFont.load_default(height),
         f"{length:g} {unit}",
         height / 2,
         picture.height - height / 2,

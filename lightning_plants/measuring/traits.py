@@ -30,7 +30,7 @@ TRAITS = {
 }
 _STAIRS = np.array([1, 3, 4, 3, 1]) / 12  # smooths the pixels' steps out of an outline
 _ROUND = 1.1  # the ratio of the two variances, under which the principal axes are arbitrary
-_COLOUR_PIXELS = 2048  # about so many of an object's pixels give its colour
+_COLOUR_PIXELS = 512  # one to four times so many of an object's pixels give its colour
 
 
 class Figure(NamedTuple):
