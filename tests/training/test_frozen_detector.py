@@ -178,6 +178,16 @@ def test_a_run_of_an_earlier_recipe_goes_on_by_the_same_command(cli, tmp_path):
     assert lp.load("run").model.architecture.head == "gfl"
 
 
+def test_so_does_one_of_a_config_with_one_design(cli, tmp_path):
+    root = yolo_folder(tmp_path / "data")
+    for label in root.glob("labels/*/*"):
+        write(label, "0 0.2 0.2 0.8 0.2 0.5 0.9\n")
+    fit = "fit", "-c", "semantic", "--data.root", root, "--trainer.max_epochs=1", "--out=run"
+    cli(*fit, "--model.pretrained=false", "--data.image_size=64", "--data.resize=letterbox")
+    Path("run/metrics.json").unlink()
+    assert "Resuming" in cli(*fit, "--resume") and not lp.load("run").model.preprocessing.stretch
+
+
 def test_a_run_that_learnt_little_says_why(cli, tmp_path):
     root = yolo_folder(tmp_path / "data")
     for label in root.glob("labels/*/*"):

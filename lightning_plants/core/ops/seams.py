@@ -1,5 +1,6 @@
 """Joining what was found in the tiles of a photo, so that an object on a seam counts once."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -72,11 +73,14 @@ def _cut(boxes: Tensor, window: Tensor) -> Tensor:
 
 def _matches(windows: Tensor, parts: Sequence[Detections]) -> Iterator[list[int]]:
     """Index pairs, among all detections, of those that agree where two tiles overlap."""
-    starts = torch.tensor([0, *map(len, parts)]).cumsum(0)
-    for a, window in enumerate(windows):
-        strips = _cut(windows[:a], window)
-        for b in areas(strips).nonzero()[:, 0].tolist() if len(parts[a]) else ():
-            clipped = [_cut(parts[i].boxes, strips[b]) for i in (a, b)]
+    starts, bottoms = torch.tensor([0, *map(len, parts)]).cumsum(0), windows[:, 3].tolist()
+    for a in (a for a, part in enumerate(parts) if len(part)):
+        first = bisect_right(bottoms, float(windows[a, 1]))  # tiles come row by row
+        strips = _cut(windows[first:a], windows[a])
+        for b in (first + areas(strips).nonzero()[:, 0]).tolist():
+            if not len(parts[b]):
+                continue
+            clipped = [_cut(parts[i].boxes, strips[b - first]) for i in (a, b)]
             in_a, in_b = (areas(boxes).nonzero()[:, 0] for boxes in clipped)
             same = paired_iou(clipped[0][in_a, None], clipped[1][in_b]) > _SAME_IOU
             same &= parts[a].labels[in_a, None] == parts[b].labels[in_b]

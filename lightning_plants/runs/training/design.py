@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lightning_plants.configs import shipped
 from lightning_plants.core.registry import HEADS, REGISTRIES
 from lightning_plants.core.run_folder import RunFolder
 from lightning_plants.core.samples import Sample
@@ -52,9 +53,10 @@ def chosen_layers(request: Request, config: Any) -> tuple[list[dict[str, Any]], 
     A run that this config has begun keeps its own settings, whatever would be chosen today.
     """
     arguments, block = config.data.init_args, request.recipes[0].large_objects
-    if not block:
-        return [], []
     model = config.model.init_args
+    # The recommended configs, whose length follows the data, change from release to release.
+    if not (block or (model.get("length") and request.recipes[0].path in shipped().values())):
+        return [], []
     own = dict(flat_settings(block))
     large = own.get("model.backbone", model.backbone), own.get("model.head", model.head)
     if run := _resumed(request, arguments.root):
@@ -63,6 +65,8 @@ def chosen_layers(request: Request, config: Any) -> tuple[list[dict[str, Any]], 
             cleared = dict.fromkeys(f"{kind}_options" for kind in REGISTRIES)
             sections = {section: run.config[section] for section in ("model", "data")}
             return [{"model": {"init_args": cleared}}, sections], []
+    if not block:
+        return [], []
     if model.weights:  # whose design is settled, and would be spoilt by the other's rates
         saved = ModelFile.read(model.weights)
         is_large = (saved.architecture.backbone, saved.architecture.head) == large
