@@ -78,6 +78,7 @@ def main() -> None:
     print(
         f"The worst plot is {abs(counts[:, 0] / counts[:, 1] - 1).max():.1%} off its scenes' count"
     )
+    print(f"Together they are {counts[:, 0].sum() / counts[:, 1].sum() - 1:+.1%} off")
     print(f"It took {seconds:.0f} s and {peak / 1e9:.2f} GB")
 
 

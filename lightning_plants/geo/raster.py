@@ -23,7 +23,8 @@ from lightning_plants.geo.georeference import Georeference
 
 # Files beside a raster are not opened, as they can name any other source, on the network too.
 _GDAL = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR", "GDAL_PAM_ENABLED": "NO"}
-_CACHE_BYTES = 256 << 20
+_CACHE_BYTES = {True: 64 << 20, False: 256 << 20}  # by whether it is stored in tiles, or in rows
+_MOST_BLENDED = 8  # a window that is reduced further, as for a map, is subsampled
 _GLIMPSES, _GLIMPSE_SIDE, _MOST_TRIED = 16, 256, 400
 
 
@@ -32,7 +33,9 @@ class Mosaic:
 
     def __init__(self, path: Path) -> None:
         self.path, self._of_thread = path.absolute(), dict[int, Any]()
+        self._is_tiled = True
         with self._reading() as file:
+            self._is_tiled = file.block_shapes[0][1] < file.width
             self.size: Size = file.width, file.height
             is_placed = file.crs and (file.crs.is_projected or file.crs.is_geographic)
             matrix = np.reshape(tuple(file.transform), (3, 3))
@@ -48,7 +51,7 @@ class Mosaic:
     @contextmanager
     def _reading(self) -> Iterator[Any]:
         try:
-            with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, **_GDAL):
+            with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES[self._is_tiled], **_GDAL):
                 if (thread := threading.get_ident()) not in self._of_thread:
                     with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
                         file = rasterio.open(self.path, driver="GTiff")
@@ -76,8 +79,9 @@ class Mosaic:
         rows = max(1, round(height * (bottom - y1) / (y2 - y1)))
         columns = max(1, round(width * (right - x1) / (x2 - x1)))
         part = {"window": ((y1, bottom), (x1, right)), "out_shape": (rows, columns)}
+        how = Resampling.nearest if x2 - x1 > _MOST_BLENDED * width else Resampling.bilinear
         with self._reading() as file:
-            samples = np.moveaxis(file.read(**part, resampling=Resampling.bilinear), 0, 2)
+            samples = np.moveaxis(file.read(**part, resampling=how), 0, 2)
             is_tagged = file.colorinterp[-1] == ColorInterp.alpha
             has_mask = file.mask_flag_enums[0] == [MaskFlags.per_dataset]
             alpha = (

@@ -48,10 +48,10 @@ class Parts(Mapping[Tile, Any]):
     def add(self, tile: Tile, part: Detections | np.ndarray | None) -> None:
         """Keep a tile's objects or class map; or None, if it has no data."""
         file = io.BytesIO()
-        if isinstance(part, Detections):
-            np.savez(file, *(field.numpy() for field in vars(part).values() if field is not None))
-        elif part is not None:
+        if isinstance(part, np.ndarray):
             np.savez_compressed(file, part)
+        elif part is not None and (len(part) or not tile.number):
+            np.savez(file, *(field.numpy() for field in vars(part).values() if field is not None))
         row = self._key, tile.number, file.getvalue() or None
         self._store.execute("INSERT INTO parts VALUES (?, ?, ?)", row)
         if not self._store.total_changes % _SAVED_EVERY:

@@ -41,6 +41,7 @@ def draw_agreement(
     scatter.scatter(gt, pred, **dots)
     scatter.set(xlabel=f"true {name}", ylabel=f"predicted {name}")
     scatter.set_aspect("equal", "datalim")
+    scatter.locator_params(nbins=5)
     differences.scatter((gt + pred) / 2, pred - gt, **dots)
     for level, style in ((bias, "-"), (limits[0], "--"), (limits[1], "--")):
         differences.axhline(level, color="0.6", linewidth=1, linestyle=style)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import torch
@@ -20,14 +20,14 @@ _SLACK = 0.25  # of a box's size: two tiles do not agree exactly on where its ce
 _SAME_IOU = 0.5
 
 
-def joined(tiles: Sequence[Tile], per_tile: Sequence[Detections]) -> Detections:
+def joined(tiles: Sequence[Tile], per_tile: Iterable[Detections]) -> Detections:
     """Merge the tiles' detections, each in its tile's pixels, into the photo's.
 
     A tile keeps the objects whose centres lie in its core. Two detections are one object if they
     agree within the strip that their tiles share, which also holds for the pieces of a large one.
     """
     if len(tiles) == 1 and tiles[0].window[:2] == (0, 0):
-        return per_tile[0]
+        return next(iter(per_tile))
     parts = list(map(_owned, tiles, per_tile))
     merged = Detections.concatenated(parts)
     windows = torch.tensor([t.window for t in tiles]).float()

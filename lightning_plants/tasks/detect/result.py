@@ -58,7 +58,7 @@ class Prediction(Result):
 
     @classmethod
     def assemble(cls, parts: Any, model: Any, threshold: float, **fields: Any) -> Self:
-        detections = seams.joined(list(parts), list(parts.values()))
+        detections = seams.joined(list(parts), parts.values())
         return cls.of(detections[detections.scores >= threshold], model.class_names, **fields)
 
     def as_part(self, tile: Tile, size: Size) -> Detections:
