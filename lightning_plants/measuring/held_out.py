@@ -1,5 +1,6 @@
 """A model's measurements beside its labels', on held-out images."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -88,7 +89,7 @@ def _compare(evaluation: Evaluation) -> Comparison:
         return found
     looked_at = (labelled(samples[i], all_names, by_pixel) for i in evenly(places, _LOOKED_AT))
     found.within, matched = _host_class(list(looked_at)) if len(names) > 1 else None, []
-    affordable = _PIXELS / np.mean([np.prod(samples[place].size) for place in places] or [1])
+    affordable = _PIXELS / np.mean([math.prod(samples[place].size) for place in places] or [1])
     for place in evenly(places, int(np.clip(affordable, *_MEASURED))):
         sample, photo = samples[place], samples[place].load()
         outlines = [
