@@ -9,7 +9,7 @@ from PIL import Image
 from lightning_plants.core.errors import UserError, plural, require
 from lightning_plants.core.images import PAD, UnreadableImage, valid_pixels
 from lightning_plants.core.samples import Sample, evenly
-from lightning_plants.core.value_range import ValueRange
+from lightning_plants.core.value_range import scaled
 
 Bands = tuple[int, ...]  # counted from 1, as GIS programs do
 
@@ -67,18 +67,11 @@ def planes(
         )
     if (stack := image.info.get("stack")) is None:
         return [image.getchannel(band - 1) for band in bands]
-    valid, chosen = valid_pixels(image), []
+    valid, value_range, chosen = valid_pixels(image), image.info.get("value_range"), []
     for band in bands:
-        values = _scaled(stack.samples[..., band - 1], image.info.get("value_range"))
+        values = stack.samples[..., band - 1]
+        values = scaled(values, value_range) if value_range else values
         if valid is not None:
             values = np.where(np.asarray(valid), values, values.dtype.type(PAD))
         chosen.append(Image.fromarray(values))
     return chosen
-
-
-def _scaled(values: np.ndarray, value_range: ValueRange | None) -> np.ndarray:
-    if value_range is None:
-        return values
-    black, white = value_range
-    scaled = (np.nan_to_num(values.astype(np.float32)) - black) * np.float32(255 / (white - black))
-    return scaled.clip(0, 255)

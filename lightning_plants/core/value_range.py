@@ -107,8 +107,13 @@ def range_for_model(
     )
 
 
-def to_8_bit(samples: np.ndarray, value_range: ValueRange) -> np.ndarray:
-    """Scale samples so that the range runs from 0 to 255, and clip the rest."""
+def scaled(samples: np.ndarray, value_range: ValueRange) -> np.ndarray:
+    """Scale samples so that the range runs from 0 to 255, in float32, and clip the rest."""
     black, white = value_range
     values = np.nan_to_num(samples.astype(np.float32), copy=False).clip(black, white)
-    return ((values - black) * (255 / (white - black))).round().astype(np.uint8)
+    return (values - black) * (255 / (white - black))
+
+
+def to_8_bit(samples: np.ndarray, value_range: ValueRange) -> np.ndarray:
+    """Likewise, as bytes."""
+    return scaled(samples, value_range).round().astype(np.uint8)
