@@ -12,6 +12,7 @@ from lightning_plants import geo
 from lightning_plants.core.errors import comma_list, plural
 from lightning_plants.core.labels import POINTS
 from lightning_plants.core.points import are_points, extents, spacing
+from lightning_plants.core.rasters import LARGEST_TILE
 from lightning_plants.core.samples import MIN_VISIBLE, Sample
 from lightning_plants.core.task import tasks_reading
 from lightning_plants.datamodules.folder import Fault, stem, suffix
@@ -21,7 +22,6 @@ from lightning_plants.datamodules.formats.layout import pair
 from lightning_plants.datamodules.formats.records import Thing, add_unlabelled
 from lightning_plants.datamodules.formats.source import NO_AREA, Source
 
-_LARGEST_TILE = 2048  # px; a larger raster is a mosaic, whose own label file need not cover it
 _LEAST_TILES = 3  # fewer could not be split, and are cut into blocks
 SURROUNDINGS = (
     "Only the labels' surroundings train, and the rest is grey in the report's pictures; "
@@ -83,7 +83,7 @@ def read(source: Source) -> tuple[list[str], list[Sample]]:
     are_tiles = len(rasters) >= _LEAST_TILES and bool(own_file) and not source.options.labelled_area
     for raster, own in things.items():
         whole = source.sample(raster)
-        is_tile = bool(own_file) and max(whole.size) <= _LARGEST_TILE
+        is_tile = bool(own_file) and max(whole.size) <= LARGEST_TILE
         if is_tile and are_tiles:
             samples.append(_with_objects(source, whole, own, names))
         elif own:

@@ -5,6 +5,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+LARGEST_TILE = 2048  # px; a larger georeferenced raster is a mosaic
 FURTHER_BANDS = "Bands after the third, or the second of two, are not shown to the model"
 _GEO_TAGS = 33922, 34264  # a tie point, or a whole transform
 _GDAL_NODATA, _ORIENTATION = 42113, 274

@@ -24,14 +24,13 @@ from lightning_plants.core.images import (
     load_image,
     open_image,
 )
-from lightning_plants.core.rasters import Header, Tiff
+from lightning_plants.core.rasters import LARGEST_TILE, Header, Tiff
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.value_range import ValueRange
 from lightning_plants.datamodules.formats.layout import fold
 
 # What Pillow and a mangled tag can raise between them. No tag is worth a photo.
 _BAD_TAG = (UnreadableImage, KeyError, TypeError, ValueError, ArithmeticError, AttributeError)
-_LARGEST_TILE = 2048  # px
 
 
 class Capture(NamedTuple):
@@ -88,7 +87,7 @@ class Frame:
 
     @cached_property
     def tiff_header(self) -> Header | None:
-        """Its header, of any size, if it is a TIFF file that a GIS could have written."""
+        """Its header, of any size, if it is a TIFF file that is stored upright."""
         if self.is_tiff:
             # Each decoder has errors of its own, and reading the pixels will name the cause.
             with contextlib.suppress(Exception), self.path.open("rb") as file:
@@ -101,7 +100,7 @@ class Frame:
         """Whether it is a large raster, which is read by windows and not as a whole."""
         if not (header := self.tiff_header):
             return False
-        is_large = max(header.size) > _LARGEST_TILE and header.is_georeferenced
+        is_large = max(header.size) > LARGEST_TILE and header.is_georeferenced
         return (is_large or math.prod(header.size) > MAX_PIXELS) and geo.is_installed()
 
     def georeference(self) -> Any:
