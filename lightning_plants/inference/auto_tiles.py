@@ -76,10 +76,10 @@ class TileChooser:
         return self.chosen.get(size)
 
     def _decide(self, frame: Frame, size: Size) -> None:
-        image, _ = frame.load()
         if self._pipeline.preprocessing.bands:  # which a crop of the picture would not hold
             self.chosen[size] = self._side
             return
+        image, _ = frame.load()
         whole, tiles = self._read([image]), tiles_of(image.size, self._side)
         for count in _TILES:
             tiled = self._read([image.crop(tile.window) for tile in evenly(tiles[::-1], count)])

@@ -9,7 +9,6 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 LEAST_GROUPS = 3
 _GROWTHS = (0.0, 0.5, 1.0)
@@ -17,6 +16,8 @@ _GROWTHS = (0.0, 0.5, 1.0)
 
 def t_quantile(degrees: float) -> float:
     """Student's factor for a 95% interval."""
+    from scipy.special import stdtrit  # which most jobs of `predict` never need
+
     return float(stdtrit(degrees, 0.975))
 
 
