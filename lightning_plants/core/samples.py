@@ -53,9 +53,7 @@ class Sample:
     mask: MaskFile | None = None
     region: list[Shape] | None = None  # what lies outside these is painted black for the model
     stamp: tuple[int, int] = (0, 0)  # the file's size and modification time
-    embedded_in: str | None = (
-        None  # the LabelMe file or mosaic that holds the image, if it has no own
-    )
+    embedded_in: str | None = None  # the LabelMe file or the mosaic that holds the image
     split: str | None = None  # one of SPLITS, or EXCLUDED
     group: str | None = None  # related images share one, and stay on one side of a made split
     related_to_train: bool = False  # held out, but of a group that is trained on

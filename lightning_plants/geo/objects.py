@@ -50,7 +50,6 @@ class Objects(NamedTuple):
 def add_to_geopackage(path: Path, objects: Objects, image: str, place: Georeference) -> None:
     """Add a raster's objects, in the CRS of `place`."""
     fields = {"image": np.full(len(objects.shapes), image, object), **objects.fields}
-    kinds = set(shapely.get_type_id(objects.shapes).tolist())
     pyogrio.raw.write(
         path,
         shapely.to_wkb(objects.place.in_crs(objects.shapes, place.crs)),
@@ -59,7 +58,7 @@ def add_to_geopackage(path: Path, objects: Objects, image: str, place: Georefere
         layer="objects",
         driver="GPKG",
         geometry_type="MultiPolygon" if "area_m2" in fields else "Point",
-        promote_to_multi=bool(kinds) and "area_m2" in fields,
+        promote_to_multi=len(objects.shapes) > 0 and "area_m2" in fields,
         crs=place.crs.to_wkt(),
         append=path.exists(),
     )

@@ -25,7 +25,7 @@ class Plots:
     """The polygons of a vector file."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.layer = path, read_layer(path)
+        self.layer = read_layer(path)
         require(
             len(self.layer.shapes) > 0
             and bool((shapely.get_dimensions(self.layer.shapes) == 2).all()),
