@@ -57,7 +57,7 @@ def test_a_trainer_predicts_unknown_as_the_loaded_model_does(classifier):
     batch = torch.from_numpy(np.stack(photos)).permute(0, 3, 1, 2)
     module = lp.Classifier(weights=str(classifier))
     module.average.threshold = 1.0  # a detector's setting, which names no photo unknown
-    (results,) = plain_trainer().predict(module, DataLoader(list(batch), 6))
+    (results,) = plain_trainer().predict(module, DataLoader(list(batch), batch_size=6))
     assert [r.unknown for r in results] == [r.unknown for r in classifier.model.predict(photos)]
 
 
