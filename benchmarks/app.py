@@ -18,8 +18,8 @@ from benchmarks.photos_to_csv import linked
 # Until the photo is drawn, with its proposals.
 _NEXT = """async () => {
   const started = performance.now();
-  await page.step(1);
-  do await new Promise(requestAnimationFrame); while (!page.photo.classes);
+  await page.open(page.list.neighbour(1));
+  do await new Promise(requestAnimationFrame); while (!page.photo.answer);
   return performance.now() - started;
 }"""
 _FRAMES = """async () => {
@@ -35,7 +35,7 @@ _FRAMES = """async () => {
   }
   const rate = 120000 / (performance.now() - started);
   send("pointerup", 120);
-  return editor.isDirty && rate;
+  return page.isDraft && rate;
 }"""
 
 

@@ -25,6 +25,7 @@ from lightning_plants.core.task import Task, task_named
 from lightning_plants.core.tiles import checked_side
 from lightning_plants.datamodules.augment.pipeline import Augment, Augmentation
 from lightning_plants.datamodules.loading import windows
+from lightning_plants.datamodules.loading.cache import CACHE_GB
 from lightning_plants.datamodules.loading.feature_loader import FeatureLoader, Views
 from lightning_plants.datamodules.loading.loader import BatchLoader, Epoch
 from lightning_plants.datamodules.loading.map_bank import MapBank
@@ -106,7 +107,7 @@ class PlantData(LightningDataModule):
         mask_classes: dict[str, int | str] | None = None,
         mask_foreground: str = "white",
         cache: Place = "auto",
-        cache_gb: float = 50.0,
+        cache_gb: float = CACHE_GB,
         sample_scenes: int = 1024,
         balance: bool = False,
         black_outside: str | None = None,

@@ -46,7 +46,11 @@ def test_version_2_files_open(cli, tmp_path):
     assert "after epoch 2, batch 1" in cli(
         "fit", "-c", run / "config.yaml", "--out", run, "--resume"
     )
-    assert Progress.parse((run / "labelling_progress.json").read_bytes()) == ({"b.jpg"}, {"c.jpg"})
+    assert Progress.parse((run / "labelling_progress.json").read_bytes()) == (
+        {"b.jpg"},
+        {"c.jpg"},
+        {},
+    )
 
 
 def test_a_version_2_checkpoint_loads_as_a_module_and_as_a_model():
@@ -93,3 +97,8 @@ def test_a_samples_checksum_stays_what_saved_runs_hold():
     mask = MaskFile("m.png", {0: 0, 255: 1}, True, 0)
     masked = Sample(Path(), "a.jpg", (9, 9), boxes[:0], labels, mask=mask, stamp=(77, 1))
     assert released_checksum(masked) == 2599322808
+
+
+def test_labelling_progress_of_version_2():
+    content = (Path(__file__).parent / "released/version_3/labelling_progress.json").read_bytes()
+    assert Progress.parse(content) == ({"b.jpg"}, {"c.jpg"}, {"a.jpg": 2})

@@ -22,6 +22,7 @@ APP_TABLE = "image_classes.csv"  # it takes over from class folders, as it start
 CLASS_TITLES = ("class", "label", "labels", "class name", "category", "species", "disease")
 SPLIT_TITLES = ("split", "set", "subset", "partition")
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null")
+_OF_LABELS = re.compile("label|class|annotation|truth", re.IGNORECASE)
 _SNIFFED_ROWS, _MOST_TITLE_ROWS = 50, 8
 _BOX_TITLES = {
     "xmin ymin xmax ymax": "xyxy",
@@ -105,6 +106,24 @@ def tables(source: Source) -> Iterator[Table]:
     return filter(None, (read_table(source, file) for file in source.named(".csv", ".tsv")))
 
 
+def holds_classes(source: Source, table: Table) -> bool:
+    """Whether a table is plainly one of classes, and not a user's notes on the photos."""
+    chosen, name = source.options.class_column, stem(table.file)
+    if table.box_columns() or table.file == APP_TABLE:
+        return table.file == APP_TABLE
+    if chosen:
+        return bool(table.column((chosen,)))
+    is_named_so = bool(_OF_LABELS.search(name) or split_named(name, strict=False))
+    return is_named_so or bool(table.column(CLASS_TITLES)) or _has_flags(table)
+
+
+def _has_flags(table: Table) -> bool:
+    """Whether it has a column of 0 and 1 for each class."""
+    others = table.label_columns()
+    flags = {cells[i] for _, cells in table.rows for i in others}
+    return bool(table.titles) and len(others) > 1 and flags <= {"0", "1", "0.0", "1.0"}
+
+
 def read_table(source: Source, file: str) -> Table | None:
     """Parse a file by the separator and the column that name the most images, if any do."""
     text, best = source.text(file), (0, 0, ",", 0)
@@ -162,7 +181,12 @@ def _table(source: Source, file: str, text: str, separator: str, column: int) ->
 
 def read(source: Source) -> tuple[list[str], list[Sample]]:
     class_of: dict[str, tuple[str, str]] = {}
-    for table in tables(source):
+    found = list(tables(source))
+    is_begun = any(table.file == APP_TABLE for table in found)
+    for table in found:
+        if is_begun and not holds_classes(source, table):
+            source.warn(f"Tables of notes beside {APP_TABLE} were passed over", table.file)
+            continue
         with source.collecting():
             _read_table(source, table, class_of)
     names = order_classes(source, dict(class_of.values()))
@@ -187,8 +211,9 @@ def rows_of(source: Source, table: Table) -> Iterator[tuple[str, Row]]:
         matches = source.index.find(written, near=table.file)
         if len(matches) > 1:
             matches = source.index.find(f"{name}/{written}", near=table.file)
+        is_blank = name.casefold() in NO_VALUE and table.file != APP_TABLE
         for image in one_image(source, matches, f"{table.file} line {line}", written):
-            yield image, Row(table, place, "" if name.casefold() in NO_VALUE else name)
+            yield image, Row(table, place, "" if is_blank else name)
 
 
 def split_of_row(source: Source, table: Table, line: int, cells: list[str]) -> str | None:
@@ -227,8 +252,7 @@ def class_columns(source: Source, table: Table) -> list[int]:
     columns = table.column((chosen,) if chosen else CLASS_TITLES)
     columns = table.without_numbered_twins(columns)
     if not (columns or chosen):
-        flags = {cells[i] for _, cells in table.rows for i in others}
-        if table.titles and len(others) > 1 and flags <= {"0", "1", "0.0", "1.0"}:
+        if _has_flags(table):
             return others
         columns = table.without_numbered_twins(others)
     if len(columns) != 1:

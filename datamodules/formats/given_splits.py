@@ -29,9 +29,10 @@ def apply_given_splits(source: Source, samples: Sequence[Sample]) -> None:
             del members[second]
             source.warn("A split that repeats another was passed over", f"{second} is {first}")
     labelled = source.labelled
-    to_do, empty = recorded_progress(source) if labelled is not None else (set(), set())
+    to_do, empty, assisted = recorded_progress(source)
     for sample in samples:
-        if sample.name in to_do and sample.name not in (labelled or ()):
+        sample.assisted = assisted.get(sample.name, 0)
+        if labelled is not None and sample.name in to_do and sample.name not in labelled:
             source.exclude(sample, "the app lists them as still to do")
     samples = not_excluded(samples)
     for sample in samples:

@@ -1,6 +1,5 @@
 """Images with no label file, in formats with a file for each: background, or not yet labelled."""
 
-import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -22,14 +21,21 @@ _FEW = 10  # images with no file, that are background wherever they lie
 _CHANCE = 1e-3  # below which a run of them is where the labelling stopped
 
 
-def recorded_progress(source: Source) -> Progress:
-    """What the app has recorded anywhere in the folder, by the images' full names."""
-    progress = Progress(set(), set())
+def recorded_progress(source: Source) -> tuple[set[str], set[str], dict[str, int]]:
+    """What the app has recorded anywhere in the folder, by the images' full names.
+
+    Returns those that are to do unless they have a label file, those that are empty, and the counts
+    of model-assisted labels.
+    """
+    to_do, empty, assisted = set[str](), set[str](), dict[str, int]()
     for file in source.named(".json"):
         if file.rpartition("/")[2] == PROGRESS_FILE:
-            for names, own in zip(progress, Progress.parse(source.bytes(file), file), strict=True):
-                names.update(posixpath.join(parent(file), name) for name in own)
-    return progress
+            own, home = Progress.parse(source.bytes(file), file), file.removesuffix(PROGRESS_FILE)
+            empty.update(home + name for name in own.empty)
+            assisted |= {home + name: count for name, count in own.assisted.items()}
+            if own.to_do is not None:
+                to_do.update(name for name in source.photos if name.startswith(home))
+    return to_do - empty, empty, assisted
 
 
 def unfinished(images: Iterable[str], settled: set[str]) -> set[str]:

@@ -13,6 +13,7 @@ from lightning_plants.core.system.files import atomic
 from lightning_plants.core.system.threads import with_progress
 from lightning_plants.datamodules.disk_cache import code_version, digest, store_folder
 
+CACHE_GB = 50.0  # that all caches together stay under, by default
 _SPARE_DISK = 1 << 30
 
 

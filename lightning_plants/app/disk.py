@@ -60,8 +60,17 @@ class Disk:
         if content == before:
             return
         if before is not None and backs_up:
-            if not (first := self.path(f"{BACKUPS}/{name}.first")).exists():
-                write_bytes(first, before)
-            write_bytes(self.path(f"{BACKUPS}/{name}.previous"), before)
+            self._back_up(name, before)
         with atomic(path, keeps_mode=True) as partial:
             partial.write_bytes(content)
+
+    def remove(self, name: str) -> None:
+        """Remove a file, if it is there, and keep it among the backups."""
+        if (before := self._raw(name)) is not None:
+            self._back_up(name, before)
+            self.path(name).unlink()
+
+    def _back_up(self, name: str, content: bytes) -> None:
+        if not (first := self.path(f"{BACKUPS}/{name}.first")).exists():
+            write_bytes(first, content)
+        write_bytes(self.path(f"{BACKUPS}/{name}.previous"), content)

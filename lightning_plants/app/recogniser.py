@@ -1,34 +1,31 @@
-"""The model behind the app. Importing this takes seconds, so it is done beside the server."""
+"""A trained model behind the app. Importing this takes seconds, so it is done beside the server."""
 
 import itertools
 import threading
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-import torch
 from PIL import Image
 
-from lightning_plants.app.labels import Labels, shape_of
-from lightning_plants.core.boxes import paired_iou
+from lightning_plants.app.labels import shape_of, simplified
 from lightning_plants.core.errors import require
 from lightning_plants.core.images import UnreadableImage
 from lightning_plants.core.labels import IMAGE_CLASS
 from lightning_plants.inference.activations import activation_map
 from lightning_plants.inference.drawing import heat_over, picture_of
 from lightning_plants.inference.frames import Frame
-from lightning_plants.inference.predictor import load
+from lightning_plants.inference.predictor import load, run_sources
 from lightning_plants.models.model import Model
 
 LOWEST = 0.05  # the least threshold that the page offers, unless the model's own is lower
-_MOST_PROPOSALS, _MOST_CORNERS = 5000, 40
+_MOST_PROPOSALS = 5000
 
 
 class Recogniser:
-    """Proposes, draws and explains for the page, and ranks photos for it."""
+    """Proposes, draws and explains for the page."""
 
     def __init__(self, source: Any, parts: Mapping[str, Any], device: str | None) -> None:
-        self.predictor = load(source, device, **parts)
+        self.predictor, self.source = load(source, device, **parts), source
         self.model, self._lock = self.predictor.model, threading.Lock()
         self.lowest = min(LOWEST, self.predictor.pipeline().threshold)
         self._choose_tile = self.predictor.pipeline().choose_tile
@@ -43,14 +40,17 @@ class Recogniser:
             "lowest": self.lowest,
             "explains": isinstance(self.model, Model),
             "finds_objects": task.labels.has_objects,
+            "finds_points": task.labels.is_points,
+            "measures": task.is_measured and not task.labels.is_points,
             "names_class": self._names_class,
             "unit": task.result_class().summary_unit,
         }
 
     def _result(self, frame: Frame, threshold: float) -> Any:
         pipeline = self.predictor.pipeline(threshold if self.model.task.labels.has_objects else 0)
+        pipeline.choose_tile = self._choose_tile
         with self._lock:
-            (result,) = pipeline.tiled(self._choose_tile(frame))([frame], threads=1)
+            (result,) = run_sources(pipeline, [frame], threads=1)
         if result.error:
             raise UnreadableImage(result.error)
         return result
@@ -59,12 +59,9 @@ class Recogniser:
         """`objects` with their scores; or `classes` with their probabilities, shares or numbers."""
         result, objects = self._result(frame, self.lowest), []
         for thing in itertools.islice(result.things(), _MOST_PROPOSALS):
-            thing.shape = [
-                outline[:: 1 + len(outline) // _MOST_CORNERS]
-                for outline in thing.shape
-                if len(outline) > 2
-            ]
-            objects.append(shape_of(thing, score=thing.score).model_dump())
+            thing.shape = simplified(thing.shape)
+            marks = {"score": thing.score, "point": self.model.task.labels.is_points}
+            objects.append(shape_of(thing).model_dump() | marks)
         unknown = self._names_class and result.unknown
         return {"objects": objects, "classes": result.summary(), "unknown": unknown}
 
@@ -80,29 +77,3 @@ class Recogniser:
                 self.model, *frame.load(self.model.preprocessing.needed), None, threshold
             )
         return heat_over(picture_of(frame, side), heat)
-
-    def doubt(self, proposed: Mapping[str, Any]) -> float:
-        """A narrow lead of the likeliest class; or many objects that score near the threshold."""
-        if self._names_class:
-            return float(proposed["classes"][1][1] - proposed["classes"][0][1])
-        scores, at = np.array([item["score"] for item in proposed["objects"]]), self.model.threshold
-        return float((1 - abs(scores - at) / max(1e-6, min(at, 1 - at))).clip(0).sum())
-
-    def disagreement(self, proposed: Mapping[str, Any], labels: Labels) -> float:
-        """How far another class leads the label; or the labels and finds that lack a partner."""
-        if self._names_class:
-            return float(proposed["classes"][0][1] - dict(proposed["classes"]).get(labels.label, 0))
-        found = [item for item in proposed["objects"] if item["score"] >= self.model.threshold]
-        pred_boxes, gt_boxes = (
-            torch.tensor(boxes, dtype=torch.float32).view(-1, 4)
-            for boxes in ([item["box"] for item in found], [item.box for item in labels.objects])
-        )
-        same = np.equal.outer(
-            np.array([o["name"] for o in found], str),
-            np.array([o.name for o in labels.objects], str),
-        )
-        fits = (paired_iou(pred_boxes[:, None], gt_boxes).numpy() >= 0.5) & same
-        missed = int((~fits.any(0)).sum())
-        return missed + sum(
-            item["score"] for item, fit in zip(found, fits, strict=True) if not fit.any()
-        )

@@ -68,6 +68,7 @@ class Sample:
     block: Any = None  # the `geo.blocks.Block` that it is, of the mosaic that it is embedded in
     is_georeferenced: bool = False
     bands: int = 3  # of its file, with any that is alpha
+    assisted: int = 0  # how many of its labels a model proposed or outlined in the app
 
     @property
     def path(self) -> Path:

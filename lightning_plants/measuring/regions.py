@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from lightning_plants.core.images import Size
 from lightning_plants.core.samples import IGNORE, Sample, Shape
 from lightning_plants.datamodules.shapes import draw_shape, extent, semantic_map
 
@@ -159,15 +160,15 @@ def labelled(sample: Sample, class_names: Sequence[str], by_pixel: bool) -> Outl
         labels = semantic_map(sample, sample.size)
         return ClassMap(labels * (labels != IGNORE), class_names)
     shapes = zip(sample.shapes or (), sample.labels.tolist(), strict=True)
-    return [of_shape(shape, sample, class_names[label]) for shape, label in shapes]
+    return [of_shape(shape, sample.size, class_names[label]) for shape, label in shapes]
 
 
-def of_shape(shape: Shape, sample: Sample, name: str) -> Region:
-    """One labelled object."""
+def of_shape(shape: Shape, size: Size, name: str) -> Region:
+    """One labelled object, on a photo of this size."""
     if isinstance(shape, dict):
-        return Region(draw_shape(shape, sample.size, sample.size), 0, 0, name)
+        return Region(draw_shape(shape, size, size), 0, 0, name)
     points = np.concatenate(shape)
-    low = np.floor(points.min(0)).clip(0, np.subtract(sample.size, 1))
-    width, height = (np.ceil(points.max(0)).clip(low + 1, sample.size) - low).astype(int).tolist()
+    low = np.floor(points.min(0)).clip(0, np.subtract(size, 1))
+    width, height = (np.ceil(points.max(0)).clip(low + 1, size) - low).astype(int).tolist()
     pixels = draw_shape([outline - low for outline in shape], (width, height), (width, height))
     return Region(pixels, int(low[0]), int(low[1]), name)

@@ -124,7 +124,7 @@ def by_labels(root: Path, options: Options, device: str | None) -> Outliner | No
         found = _of_boxes(
             sam, sample.boxes[boxed], [own[i] for i in boxed], [None] * len(boxed), photo
         )
-        drawn = [regions.of_shape(s, sample, n) for s, n in zip(shapes, own, strict=True) if s]
+        drawn = [regions.of_shape(s, sample.size, n) for s, n in zip(shapes, own, strict=True) if s]
         return [*drawn, *found]
 
     frames = [replace(Frame.of(sample), name=sample.name) for sample in dataset.samples]

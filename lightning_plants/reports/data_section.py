@@ -9,7 +9,14 @@ import numpy as np
 from PIL import Image
 
 from lightning_plants.core.preprocessing import Preprocessing
-from lightning_plants.core.samples import EXCLUDED, IGNORE, describe_notes, evenly, not_excluded
+from lightning_plants.core.samples import (
+    EXCLUDED,
+    IGNORE,
+    Dataset,
+    describe_notes,
+    evenly,
+    not_excluded,
+)
 from lightning_plants.core.structures import Targets
 from lightning_plants.datamodules.loading.loader import BatchLoader
 from lightning_plants.datamodules.loading.pixels import Pixels
@@ -24,11 +31,23 @@ from lightning_plants.reports.subject import Subject
 _AUGMENTED, _CELL = 12, 320
 
 
+def _assisted(dataset: Dataset) -> Iterator[Block]:
+    if any(sample.assisted for sample in dataset.samples):
+        held_out = dataset.subset("val") + dataset.subset("test")
+        labels = [len(sample.labels) or int(sample.is_labelled) for sample in held_out]
+        assisted = sum(map(min, labels, (sample.assisted for sample in held_out)))
+        yield Text(
+            f"{assisted} of the {sum(labels)} held-out labels are model-assisted: a model proposed "
+            "or outlined them in the app. Such labels flatter a model that errs in the same way."
+        )
+
+
 def counts(subject: Subject) -> Iterator[Block]:
     dataset = subject.dataset
     yield Text(
         f"The folder {dataset.root.name}, read as {dataset.format}. Groups: {dataset.grouping}."
     )
+    yield from _assisted(dataset)
     by_split = audit.counts(dataset)
     unit = "objects" if subject.task.labels.has_objects else "images"
     names = list(next(iter(by_split.values()))["classes"])

@@ -1,10 +1,9 @@
 """`lp.serve`: the app."""
 
 import gc
-import secrets
 import socket
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any
+from contextlib import closing
 
 from lightning_plants.core.errors import UserError, check_range, require
 from lightning_plants.core.messages import say
@@ -44,43 +43,32 @@ def serve(
         from lightning_plants.app.server import make_app
     except ImportError as error:
         raise UserError("The app needs the app extra, or: pip install fastapi uvicorn") from error
+    from lightning_plants.app.guard import Access
     from lightning_plants.app.session import Session
     from lightning_plants.app.workspace import Workspace
 
-    def load() -> Any:
-        from lightning_plants.app.recogniser import Recogniser
-
-        assert model is not None
-        return Recogniser(model, parts, device)
-
     workspace = Workspace(as_path(root), format, class_column) if root else None
-    session, token = Session(workspace, load if model else None), secrets.token_urlsafe(24)
-    config = uvicorn.Config(
-        make_app(session, token), log_level="warning", ws="none", timeout_graceful_shutdown=5
-    )
-    server = uvicorn.Server(config)
-
-    def end_if_refused(loading: Any) -> None:
-        server.should_exit |= loading.exception() is not None
-
-    if session.loading:
-        session.loading.add_done_callback(end_if_refused)
-    with _listen(port) as listener, ThreadPoolExecutor(1) as pool:
+    session = Session(workspace, model, parts, device)
+    with _listen(port) as listener, ThreadPoolExecutor(1) as pool, closing(session):
         port = listener.getsockname()[1]
-        say(f"Open http://127.0.0.1:{port}/?token={token}")
+        access = Access.fresh(workspace.journal.folder / f"key-{port}" if workspace else None)
+        app = make_app(session, access)
+        config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=5)
+        server = uvicorn.Server(config)
+        say(f"Open http://127.0.0.1:{port}/?token={access.token}")
         say(f"From another computer, first: ssh -L {port}:127.0.0.1:{port} {socket.gethostname()}")
         say("Ctrl-C ends the app.")
         gc.freeze()
         gc.enable()
-        session.start()
+        given = session.start()
         # In a thread, as a notebook's own event loop is running in this one.
         serving = pool.submit(server.run, [listener])
         with handling_stops(lambda _: setattr(server, "should_exit", True)):
             while wait([serving], timeout=0.5).not_done:  # a bare wait is deaf to Ctrl-C on Windows
-                pass
+                server.should_exit |= bool(given and given.done() and given.exception())
         serving.result()
-    if session.loading and session.loading.done():
-        session.loading.result()
+    if given and given.done():
+        given.result()
 
 
 def _listen(port: int | None) -> socket.socket:

@@ -15,7 +15,7 @@ from helpers import (
     write,
 )
 from lightning_plants.app.labels import Labels, Shape
-from lightning_plants.app.workspace import Conflict, Workspace
+from lightning_plants.app.workspace import Workspace
 
 KINDS = ["yolo", "voc", "coco", "labelme"]
 WEED, CROP = ("weed", [10, 15, 30, 45]), ("crop", [40, 6, 72, 18])
@@ -24,8 +24,7 @@ WEED, CROP = ("weed", [10, 15, 30, 45]), ("crop", [40, 6, 72, 18])
 def edit(workspace, name, change):
     labels = workspace.load(name)
     change(labels)
-    labels.version = workspace.save(name, labels)
-    return labels
+    workspace.save({name: labels.model_copy(update={"is_done": True})})
 
 
 def add(name, box=(1, 2, 11, 22), **more):
@@ -42,7 +41,7 @@ def test_editing_one_box_changes_that_box_alone(tmp_path, kind):
     workspace = Workspace(root)
     workspace.survey()
     edit(workspace, "a.jpg", lambda _: None)
-    assert snapshot(root) == before and sorted(workspace.names()) == ["crop", "weed"]
+    assert snapshot(root) == before and set(workspace.names()) - {"stem"} == {"crop", "weed"}
 
     edit(workspace, "b.jpg", lambda labels: setattr(labels.objects[0], "box", (10, 15, 34, 45)))
     after = snapshot(root)
@@ -72,10 +71,10 @@ def test_adding_renaming_deleting_and_undoing_after_a_save(tmp_path, kind):
         del labels.objects[0]
         add("锈病")(labels)
 
-    original.version = edit(workspace, "a.jpg", change).version
+    edit(workspace, "a.jpg", change)
     found = objects(lp.read_dataset(root), "a.jpg")
     assert found == [("<Kohl & Rübe>: #1", CROP[1]), ("锈病", [1, 2, 11, 22])]
-    workspace.save("a.jpg", original)
+    workspace.save({"a.jpg": original})
     if kind == "coco":
         restored = json.loads((root / "instances.json").read_text())["annotations"]
         assert (
@@ -95,20 +94,6 @@ def test_polygons_and_new_photos(tmp_path, kind):
     edit(workspace, "d.jpg", lambda labels: labels.objects[0].outlines[0].append((2, 9)))
     (outline,) = lp.read_dataset(tmp_path).samples[3].shapes[0]
     assert outline.round().tolist() == [*map(list, corners), [2, 9]]
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_change_on_disk_is_asked_about(tmp_path, kind):
-    ours, theirs = Workspace(labelled_folder(tmp_path, kind)), Workspace(tmp_path)
-    stale, other = ours.load("a.jpg"), ours.load("b.jpg")
-    edit(theirs, "a.jpg", lambda labels: labels.objects.clear())
-    del other.objects[0]
-    ours.save("b.jpg", other)
-    with pytest.raises(Conflict):
-        ours.save("a.jpg", stale)
-    assert [objects(lp.read_dataset(tmp_path), name) for name in ("a.jpg", "b.jpg")] == [[], [CROP]]
-    ours.save("a.jpg", stale.model_copy(update={"overwrite": True}))
-    assert objects(lp.read_dataset(tmp_path), "a.jpg") == [WEED, CROP]
 
 
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
@@ -203,5 +188,5 @@ def test_what_cannot_be_saved_is_refused_and_changes_nothing(tmp_path):
         with pytest.raises(lp.UserError, match=words):
             edit(workspace, *case)
     with pytest.raises(lp.UserError, match="leads out of"):
-        workspace.save("b.jpg", Labels(overwrite=True))
+        workspace.save({"b.jpg": Labels()})
     assert snapshot(tmp_path) == before

@@ -1,7 +1,9 @@
 """A COCO file, and one image's annotations in it."""
 
+import itertools
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from lightning_plants.app.documents.base import Document, Entry, json_like
@@ -19,7 +21,7 @@ class CocoFile:
         self.content.setdefault("annotations", [])
         self.annotations: dict[str, list[Any]] = defaultdict(list)  # by image
         for annotation in self.content["annotations"]:
-            self.annotations[coco.id_key(annotation["image_id"])].append(annotation)
+            self.annotations[_image_key(annotation)].append(annotation)
         self.names = {coco.id_key(c["id"]): tidy(c["name"]) for c in self.content["categories"]}
 
     def free_id(self, kind: str) -> int:
@@ -42,44 +44,59 @@ class CocoFile:
         """An image's entry and its annotations, as JSON."""
         return json.dumps([image, self.annotations[coco.id_key(image["id"])]]).encode()
 
-    def with_part(self, part: bytes) -> bytes:
-        """The whole file with one image's part replaced. Annotations that stay keep their order."""
-        image, annotations = json.loads(part)
-        key, images = coco.id_key(image["id"]), self.content["images"]
-        if all(coco.id_key(listed["id"]) != key for listed in images):
-            images.append(image)
-        old, merged = {id(ann) for ann in self.annotations[key]}, []
-        taken = {ann.get("id") for ann in self.content["annotations"] if id(ann) not in old}
-        old_ids = [ann.get("id") for ann in self.annotations[key]]
-        next_id = self.free_id("annotations")
-        waiting: dict[Any, list[Any]] = defaultdict(list)
-        for ann in annotations:
-            if ann.get("id") == -1 or (ann.get("id") in taken and ann.get("id") not in old_ids):
-                ann["id"], next_id = next_id, next_id + 1
-            waiting[ann.get("id")].append(ann)
-        for ann in self.content["annotations"]:
-            if id(ann) not in old:
+    def replace(self, parts: Sequence[tuple[dict[str, Any] | None, bytes | None]]) -> None:
+        """Give each listed image, or a new one for None, its part; with no part, unlist it.
+
+        Annotations that stay keep their order.
+        """
+        content, waiting = self.content, defaultdict[Any, list[Any]](list)
+        keys = {coco.id_key(listed["id"]) for listed, _ in parts if listed}
+        gone = {id(listed) for listed, part in parts if listed and not part}
+        content["images"] = [image for image in content["images"] if id(image) not in gone]
+        taken = {x.get("id") for x in content["annotations"] if _image_key(x) not in keys}
+        image_ids, ids = (itertools.count(self.free_id(x)) for x in ("images", "annotations"))
+        for listed, part in parts:
+            image, annotations = json.loads(part) if part else (None, [])
+            if image and not listed:
+                content["images"].append(listed := image | {"id": next(image_ids)})
+            assert listed or not annotations
+            for ann in annotations:
+                if listed and _image_key(ann) != coco.id_key(listed["id"]):
+                    ann["image_id"] = listed["id"]
+                own = (x.get("id") for x in self.annotations[_image_key(ann)])
+                if ann.get("id") == -1 or (ann.get("id") in taken and ann.get("id") not in own):
+                    ann["id"] = next(x for x in ids if x not in taken)
+                taken.add(ann.get("id"))
+                waiting[_image_key(ann), ann.get("id")].append(ann)
+        merged = []
+        for ann in content["annotations"]:
+            if _image_key(ann) not in keys:
                 merged.append(ann)
-            elif waiting[ann.get("id")]:
-                merged.append(waiting[ann.get("id")].pop(0))
-        self.content["annotations"] = merged + [ann for rest in waiting.values() for ann in rest]
+            elif successors := waiting[_image_key(ann), ann.get("id")]:
+                merged.append(successors.pop(0))
+        content["annotations"] = merged + [ann for rest in waiting.values() for ann in rest]
+
+    def text(self) -> bytes:
+        """The whole file, laid out as it was."""
         return json_like(self.content, self._original)
+
+
+def _image_key(annotation: dict[str, Any]) -> str:
+    return coco.id_key(annotation["image_id"])
 
 
 class CocoDocument(Document):
     """One image's annotations in a COCO file."""
 
     def __init__(self, part: bytes | None, file: CocoFile, file_name: str, size: Size) -> None:
-        parsed: Any = (
-            json.loads(part)
-            if part
-            else (writing.coco_image(file.free_id("images"), file_name, size), [])
-        )
+        parsed: Any = json.loads(part) if part else (writing.coco_image(-1, file_name, size), [])
         self._file, (self._image, self._annotations) = file, parsed
         self.seen = recorded_size(self._image.get("width"), self._image.get("height"))
         self.entries = {}
         for place, annotation in enumerate(self._annotations):
-            thing = coco.thing_in(file.names[coco.id_key(annotation["category_id"])], annotation)
+            # A version from before a class was merged or removed names a category that is gone.
+            key = coco.id_key(annotation["category_id"])
+            thing = coco.thing_in(file.names.get(key, key), annotation)
             is_painted = isinstance(thing.shape, dict)
             self.entries[place] = Entry(
                 Thing(thing.name, thing.box) if is_painted else thing, is_painted
@@ -95,7 +112,7 @@ class CocoDocument(Document):
         self._annotations[place] = None
 
     def add(self, thing: Thing) -> None:
-        """Add an object with the id -1, which `CocoFile.with_part` replaces by a free one."""
+        """Add an object with the id -1, which `CocoFile.replace` replaces by a free one."""
         category = self._file.category(thing.name)
         self._annotations.append(writing.coco_annotation(thing, -1, self._image["id"], category))
 

@@ -1,16 +1,11 @@
-"""A YOLO label file, line by line; and the files that name its classes."""
+"""A YOLO label file, line by line."""
 
-import json
-import posixpath
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-import yaml
 
 from lightning_plants.app.documents.base import Document, Entry, line_end
-from lightning_plants.core.errors import UserError
 from lightning_plants.core.images import Size
 from lightning_plants.datamodules.formats import writing
 from lightning_plants.datamodules.formats.records import Thing
@@ -76,44 +71,10 @@ class YoloDocument(Document):
         return "".join(self._lines).encode()
 
 
-def names_file(file: str, content: bytes) -> str:
-    """The file that lists the names, which a `data.yaml` may leave to another."""
-    names = yaml.load(content, yaml.BaseLoader)["names"] if _is_yaml(file) else None
-    return (
-        posixpath.normpath(posixpath.join(posixpath.dirname(file), names))
-        if isinstance(names, str)
-        else file
+def renumbered(content: bytes, numbers: Mapping[int, int]) -> bytes:
+    """A label file in which some classes have other numbers."""
+    return re.sub(
+        rb"(?m)^((?:\xef\xbb\xbf)?[ \t]*)(\d+)",
+        lambda row: row[1] + b"%d" % numbers[int(row[2])] if int(row[2]) in numbers else row[0],
+        content,
     )
-
-
-def _is_yaml(file: str) -> bool:
-    return file.lower().endswith((".yaml", ".yml"))
-
-
-def with_names(file: str, content: bytes | None, names: Sequence[str], known: int) -> bytes:
-    """A class list or a `data.yaml` that has the first `known` names, with the others added."""
-    text, end = (content or b"").decode("utf-8-sig"), line_end(content)
-    if not _is_yaml(file):
-        existing = [text.rstrip()] if known else []
-        return end.join([*existing, *names[known:], ""]).encode()
-    root: Any = yaml.compose(text, yaml.BaseLoader)
-    nodes = {key.value: value for key, value in root.value}
-    if isinstance(node := nodes["names"], yaml.ScalarNode):
-        raise UserError(f"{file}: write `names` as a list, as [apple, pear], to add classes to it.")
-    is_mapping = isinstance(node, yaml.MappingNode)
-    first, last = node.value[-1] if is_mapping else (node.value[-1],) * 2
-    items = [
-        (f"{label}: " if is_mapping else "") + json.dumps(name, ensure_ascii=False)
-        for label, name in enumerate(names[known:], known)
-    ]
-    at, lead = last.end_mark.index, ", "
-    if not node.flow_style:
-        start = first.start_mark
-        lead = end + text[start.index - start.column : start.index]
-        at += len(re.split(r"[\r\n]", text[at:], maxsplit=1)[0])
-    edits = [(at, at, "".join(lead + item for item in items))]
-    if count := nodes.get("nc"):
-        edits.append((count.start_mark.index, count.end_mark.index, str(len(names))))
-    for low, high, new in sorted(edits, reverse=True):
-        text = text[:low] + new + text[high:]
-    return text.encode()

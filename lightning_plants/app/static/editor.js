@@ -1,82 +1,76 @@
-// One photo's labels, proposals and history. It knows nothing of the page.
+// The open photo's labels and proposals. Each change goes to `onChange`; the history is the server's.
 
-import { iou, isThin, outlined, snapped } from "./shapes.js";
+import { centre, covers, iou, isThin, outlined, pointBox, snapped } from "./shapes.js";
 
 export class Editor {
-  constructor({ objects = [], label = null, size }, keepsOutlines = true) {
-    Object.assign(this, { size, keepsOutlines, selected: null, proposed: [], threshold: 1 });
-    this.now = this.saved = { objects, label, rejected: [] };
-    this.past = [];
-    this.future = [];
+  selected = null;
+  inHand = null; // the object that was outlined last, which further clicks refine
+  proposed = [];
+  threshold = 1;
+
+  // `isBegun` tells whether the photo has saved labels, and so is empty once it loses its objects.
+  constructor({ labels, size } = {}, isBegun = () => false, onChange = () => {}) {
+    Object.assign(this, { size, isBegun, onChange });
+    this.labels = labels ?? { objects: [], label: null, settled: [] };
   }
 
   get objects() {
-    return this.now.objects;
+    return this.labels.objects;
   }
 
-  get isDirty() {
-    const [a, b] = [this.now, this.saved];
-    const same = a.objects.length === b.objects.length && a.objects.every((own, i) => own === b.objects[i]);
-    return !same || a.label !== b.label;
-  }
-
-  // Those that reach the threshold, are not rejected, and show no object that is labelled.
+  // Those that reach the threshold, are not settled, and show no object that is labelled.
   get proposals() {
-    const key = [this.now, this.proposed, this.threshold];
+    const key = [this.labels, this.proposed, this.threshold];
     if (!this.shown?.key.every((part, i) => part === key[i])) {
-      const isOpen = (shape) =>
-        shape.score >= this.threshold &&
-        !this.now.rejected.includes(shape) &&
-        !this.objects.some(({ box }) => box[0] < shape.box[2] && box[2] > shape.box[0] && iou(box, shape.box) > 0.5);
+      const taken = [...this.labels.settled, ...this.objects.map(({ box }) => box)];
+      const isOpen = (shape) => shape.score >= this.threshold && !taken.some((box) => covers(box, shape.box));
       this.shown = { key, shapes: this.proposed.filter(isOpen) };
     }
     return this.shown.shapes;
   }
 
-  change(parts, selected = null) {
-    this.past.push(this.now);
-    this.future = [];
-    this.now = { ...this.now, ...parts };
+  change(parts, settles = [], selected = null) {
+    const settled = [...this.labels.settled, ...settles.map(({ box }) => box)];
+    const done = parts.objects && { is_done: parts.objects.length > 0 || this.isBegun() };
+    this.labels = { ...this.labels, settled, ...done, ...parts };
     this.selected = selected;
+    this.onChange(this.labels);
   }
 
+  // A new object takes the place of a proposal that fits it roughly. It is not selected, so that a
+  // class that is chosen next is for the next object.
   add(shape) {
-    if (!isThin(shape.box)) this.change({ objects: [...this.objects, shape] }, shape);
+    if (isThin(shape.box)) return;
+    const fit = ({ box }) => iou(box, shape.box);
+    const replaced = this.proposals.filter((own) => fit(own) > 0.3).sort((a, b) => fit(b) - fit(a));
+    this.change({ objects: [...this.objects, shape] }, replaced.slice(0, 1));
   }
 
-  replace(old, shape) {
+  replace(old, shape, selected = shape) {
     if (!this.objects.includes(old) || isThin(shape.box) || JSON.stringify(old) === JSON.stringify(shape)) return;
-    this.change({ objects: this.objects.map((own) => (own === old ? shape : own)) }, shape);
+    this.change({ objects: this.objects.map((own) => (own === old ? shape : own)) }, [], selected);
   }
 
   remove(shape) {
-    if (this.objects.includes(shape)) this.change({ objects: this.objects.filter((own) => own !== shape) });
-    else if (shape) this.change({ rejected: [...this.now.rejected, shape] });
+    if (this.objects.includes(shape)) this.change({ objects: this.objects.filter((own) => own !== shape) }, [shape]);
+    else if (shape) this.reject([shape]);
   }
 
-  // The proposals become labels, in whole pixels; under another class, if a name is given.
-  accept(proposals, name = null) {
+  reject(proposals) {
+    if (proposals.length) this.change({}, proposals);
+  }
+
+  // The proposals become labels, under the names that `nameOf` gives, as far as the format `holds` them.
+  accept(proposals, nameOf, holds) {
     const labels = proposals.map((proposal) => {
-      const shape = { name: name ?? proposal.name, box: snapped(proposal.box, this.size), outlines: [] };
-      return this.keepsOutlines && proposal.outlines.length ? outlined(shape, proposal.outlines) : shape;
+      const box = proposal.point ? pointBox(centre(proposal.box), this.size) : snapped(proposal.box, this.size);
+      const shape = { name: nameOf(proposal.name), box, outlines: [], assisted: true };
+      return holds.outlines && proposal.outlines.length ? outlined(shape, proposal.outlines) : shape;
     });
-    const objects = [...this.objects, ...labels.filter(({ box }) => !isThin(box))];
-    const rejected = [...this.now.rejected, ...proposals];
-    if (proposals.length) this.change({ objects, rejected }, labels.length === 1 ? labels[0] : null);
+    if (labels.length) this.change({ objects: [...this.objects, ...labels.filter(({ box }) => !isThin(box))] }, proposals);
   }
 
-  undo() {
-    this.#step(this.past, this.future);
-  }
-
-  redo() {
-    this.#step(this.future, this.past);
-  }
-
-  #step(from, to) {
-    if (!from.length) return;
-    to.push(this.now);
-    this.now = from.pop();
-    this.selected = null;
+  setClass(label, assisted = false) {
+    if (label !== this.labels.label) this.change({ label, assisted });
   }
 }

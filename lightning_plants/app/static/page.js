@@ -1,176 +1,213 @@
-// The page's state: which photo is open, and opening and saving one.
+// The page's state: the folder as the server last told it, the open photo, and the order of the
+// user's commands.
 
 import * as api from "./api.js";
-import { $, say } from "./dom.js";
+import { $, say, warn } from "./dom.js";
 import { Editor } from "./editor.js";
+import { Outbox } from "./outbox.js";
+import { Outlining } from "./outlining.js";
 import { refreshPanel } from "./panel.js";
 import { PhotoList } from "./photo_list.js";
 import { Pointer } from "./pointer.js";
+import { Proposer } from "./proposer.js";
+import { Uploads } from "./uploads.js";
 import { View } from "./view.js";
 
-const COLOURS = ["#ffd400", "#ff5ecb", "#35d0ff", "#ff7a1a", "#ffffff", "#b18cff", "#ff4040", "#5cffb0"];
-
 export class Page {
-  model = null;
-  photo = null;
-  editor = new Editor({});
-  names = [];
+  photo = null; // {number, name, size, key, revision, file, fault, scale, ...}
+  editor = new Editor();
+  className = null; // for the next object
   pictures = api.remembered((number) => api.bitmap(`photos/${number}/picture`));
-  proposals = api.remembered((number) => api.get(`photos/${number}/proposals`));
-  #work = Promise.resolve();
+  #commands = []; // {act, moves, done}; the first is under way
+  #working = new Map(); // what takes time, by its text
 
-  constructor(folder) {
-    this.folder = folder;
-    this.isAnnotating = Boolean(folder.photos);
+  constructor(state) {
+    this.state = { holds: {}, classes: [], matches: [], drafts: [], statuses: "", ...state };
+    this.isAnnotating = Boolean(state.photos);
     const detail = (box, side) =>
       api.bitmap(`photos/${this.photo.number}/picture?side=${side}&window=${box.join("&window=")}`);
-    this.view = new View($("canvas"), () => this.#scene(), detail);
+    this.view = new View($("canvas"), () => this.#scene(), detail, () => this.outlining.prepare());
+    this.outbox = new Outbox(this);
     this.pointer = new Pointer(this.view, this);
-    this.list = folder.photos && new PhotoList(this);
+    this.outlining = new Outlining(this);
+    this.proposer = new Proposer(this);
+    this.uploads = new Uploads(this);
+    this.list = state.photos && new PhotoList(this);
   }
 
   get isEditable() {
-    const { folder, photo } = this;
-    return Boolean(this.isAnnotating && photo?.number >= 0 && !photo.fault && (folder.objects || folder.classes));
+    const { holds } = this.state;
+    return Boolean(this.isAnnotating && this.photo?.number >= 0 && !this.photo.fault && (holds.objects || holds.classes));
   }
 
-  get found() {
-    return this.editor.proposed.filter(({ score }) => score >= this.editor.threshold);
+  get isDraft() {
+    return Boolean(this.photo?.key && (this.outbox.has(this.photo.key) || this.state.drafts.includes(this.photo.number)));
   }
 
-  colourOf = (name) => COLOURS[Math.max(0, this.names.indexOf(name)) % COLOURS.length];
-
-  learn(names) {
-    this.names = [...new Set([...this.names, ...names])];
-    this.className ??= this.names[0];
+  // Whether a command waits or is under way; and whether one of them will change the photo.
+  get isBusy() {
+    return this.#commands.length > 0;
   }
+
+  get isMoving() {
+    return this.#commands.some(({ moves }) => moves);
+  }
+
+  get working() {
+    return [...this.#working.values()].at(-1) ?? "";
+  }
+
+  get names() {
+    return this.state.classes.map(([name]) => name);
+  }
+
+  colourOf = (name) => {
+    const { colours } = this.state;
+    const own = this.isAnnotating ? this.slots.get(this.matches.get(name) ?? name) : undefined;
+    return colours[(own ?? Math.max(0, this.proposer.model?.class_names.indexOf(name) ?? 0)) % colours.length];
+  };
 
   #scene() {
-    const { editor, colourOf } = this;
+    const { editor, colourOf, photo } = this;
     const { draft, tool, at } = this.pointer;
-    if (!this.isAnnotating) return { solid: this.found, dashed: [], colourOf };
-    const solid = draft ? [...editor.objects.filter((own) => own !== draft.old), draft.shape] : editor.objects;
-    return { solid, dashed: editor.proposals, selected: draft?.shape ?? editor.selected, colourOf, crosshair: tool && at };
+    if (!this.isAnnotating) return { solid: this.proposer.found, dashed: [], colourOf };
+    const solid = draft?.shape ? [...editor.objects.filter((own) => own !== draft.old), draft.shape] : editor.objects;
+    const selected = draft?.shape ?? editor.selected;
+    const marks = { crosshair: tool && at, disputes: photo?.disputes?.boxes, ruler: draft?.line ? draft : photo?.scale };
+    return { solid, dashed: editor.proposals, selected, colourOf, ...marks };
   }
 
   refresh() {
     refreshPanel(this);
+    this.list?.refresh();
     this.view.draw();
   }
 
   update(state) {
-    Object.assign(this.folder, state);
-    this.learn(state.names ?? []);
-    this.list?.refresh();
+    if (state.tick < this.state.tick) return this.refresh();
+    const isOtherFormat = state.format !== this.state.format;
+    Object.assign(this.state, state);
+    this.slots = new Map(this.state.classes);
+    this.matches = new Map(this.state.matches);
+    if (!this.slots.has(this.className)) this.className = this.names[0] ?? null;
+    if (isOtherFormat) this.command(() => this.reopen(), true);
+    this.proposer.follow();
     this.refresh();
   }
 
-  // Opening and saving take turns, so that no edit is lost between them.
-  #inTurn(job) {
-    return (this.#work = this.#work.then(job).catch((error) => say(error.message)));
+  // Asks the server for a change, once it has all edits. Returns its answer.
+  async post(path, content) {
+    await this.outbox.flush();
+    const answer = await api.post(path, content);
+    this.update(answer.state);
+    return answer;
   }
 
-  choose(name) {
-    const { editor } = this;
-    this.learn([(this.className = name)]);
-    if (this.folder.classes) editor.change({ label: editor.now.label === name ? null : name });
-    else if (editor.proposals.includes(editor.selected)) editor.accept([editor.selected], name);
-    else if (editor.selected) editor.replace(editor.selected, { ...editor.selected, name });
+  // Shows `text` until the promise is settled.
+  async during(text, promise) {
+    this.#working.set(promise, text);
     this.refresh();
-  }
-
-  save(evenIfUnchanged = false) {
-    return this.#inTurn(() => this.#save(evenIfUnchanged));
-  }
-
-  // Whether the photo can be left.
-  async #save(evenIfUnchanged = false, overwrite = false) {
-    const { photo, editor } = this;
-    if (!(editor.isDirty || evenIfUnchanged)) return true;
-    const { now } = editor;
-    const edited = { objects: now.objects, label: now.label, base: photo.base, version: photo.version, overwrite };
     try {
-      photo.version = (await api.send("PUT", `photos/${photo.number}/labels`, edited)).version;
-    } catch (error) {
-      if (!error.isConflict) throw error;
-      const answer = await this.#ask(error.message);
-      if (answer === "theirs") await this.#load(photo.number);
-      return answer === "mine" ? this.#save(true, true) : answer === "theirs";
-    }
-    editor.saved = now;
-    say(null);
-    this.update(await api.get("state"));
-    return this.#save(); // what was edited meanwhile
-  }
-
-  #ask(question) {
-    const dialog = Object.assign($("conflict"), { returnValue: "" });
-    $("conflict-text").textContent = question;
-    dialog.showModal();
-    return new Promise((answer) => (dialog.onclose = () => answer(dialog.returnValue)));
-  }
-
-  step(by) {
-    return this.#inTurn(() => this.#open(this.list.neighbour(by)));
-  }
-
-  open(number, upload = null) {
-    return this.#inTurn(() => this.#open(number, upload));
-  }
-
-  async #open(number, upload = null) {
-    try {
-      if ((await this.#save()) && number !== undefined) await this.#load(number, upload);
+      return await promise;
     } finally {
-      this.list?.refresh();
+      this.#working.delete(promise);
+      this.refresh();
     }
+  }
+
+  // The user's commands take turns, so that each acts on the photo that it was meant for. One that
+  // `moves` may open another. After a failure those that wait are dropped.
+  command(act, moves = false) {
+    const { promise, resolve: done } = Promise.withResolvers();
+    if (this.#commands.push({ act, moves, done }) === 1) this.#obey();
+    return promise;
+  }
+
+  async #obey() {
+    while (this.#commands.length) {
+      let count = 1;
+      try {
+        const going = this.#commands[0].act();
+        if (going instanceof Promise) await (this.refresh(), going);
+      } catch (error) {
+        warn(error);
+        count = Infinity;
+      }
+      for (const { done } of this.#commands.splice(0, count)) done();
+    }
+    this.refresh();
+  }
+
+  #send(path, body) {
+    this.outbox.add(path, body);
+    this.outbox.flush().catch(warn);
+  }
+
+  save() {
+    this.pointer.endPolygon();
+    if (this.isDraft) this.#send("save", { key: this.photo.key });
+  }
+
+  async leave() {
+    this.save();
+    await this.outbox.flush();
+  }
+
+  async open(number, upload = null) {
+    await this.leave();
+    if (number !== undefined) await this.#load(number, upload);
+  }
+
+  // Shows the open photo's labels as the server has them; with a `key`, only if it is that photo's.
+  async reopen(key = this.photo?.key) {
+    if (key && key === this.photo?.key) await this.#load(this.photo.number);
   }
 
   async #load(number, upload = null) {
-    const labels = upload ?? api.get(`photos/${number}/labels`);
-    const [about, picture] = await Promise.all([labels, this.pictures(number)]).catch((error) => [
-      { size: [1, 1], fault: error.message },
-      new OffscreenCanvas(1, 1).getContext("2d").canvas,
-    ]);
-    if (this.editor.isDirty && number !== this.photo.number && !(await this.#save())) return;
-    this.photo = { name: this.folder.photos?.[number], ...about, number };
-    this.editor = new Editor(about, this.folder.outlines);
-    this.editor.threshold = Number($("threshold").value);
-    this.learn(this.editor.objects.map(({ name }) => name));
-    if (!upload) {
-      this.list.current = number;
-      history.replaceState(null, "", `#${number}`);
-    }
+    const asked = [upload ?? api.get(`photos/${number}/labels`), upload?.fault ? null : this.pictures(number)];
+    const [about, picture] = await Promise.all(asked).catch((error) => {
+      if (error.status !== 400) throw error;
+      return [{ name: upload?.name, fault: error.message }, null];
+    });
+    const before = { photo: this.photo, editor: this.editor };
+    const isSame = number === before.photo?.number && picture === this.view.picture;
+    const photo = (this.photo = { ...about, name: about.name ?? this.state.photos[number], number });
+    const isBegun = () => this.state.statuses[number] === "d";
+    this.editor = new Editor(about, isBegun, (labels) => {
+      const [parent, id] = [photo.revision, crypto.randomUUID()];
+      Object.assign(photo, { revision: id, disputes: null });
+      this.#send("edit", { key: photo.key, id, parent, labels });
+    });
+    if (!upload) this.list.visit(number);
     say(about.fault);
-    this.view.show(picture, about.size);
-    this.pointer.use(null);
-    this.propose().catch((error) => say(error.message));
+    if (!isSame) this.view.show(picture, picture && about.size);
+    this.pointer.reset();
+    this.list?.ahead().forEach((other) => this.pictures(other).catch(() => {}));
+    this.proposer.opened(isSame && before);
+    this.outlining.prepare();
   }
 
-  // Fetch the open photo's proposals, and then what its neighbours will need.
-  async propose() {
-    const { photo, editor } = this;
-    const ahead = [1, -1].map((by) => this.list?.neighbour(by)).filter((number) => number >= 0);
-    ahead.forEach((number) => this.pictures(number).catch(() => {}));
-    if (!this.model || !photo || photo.size[0] === 1) return;
-    const { objects, classes, unknown } = await this.proposals(photo.number);
-    editor.proposed = objects;
-    Object.assign(photo, { classes, unknown });
-    this.refresh();
-    ahead.forEach((number) => this.proposals(number).catch(() => {}));
-    await this.overlay();
+  // Undoes or redoes, and shows the photo that this changed.
+  async step(backwards) {
+    const { number, count } = await this.post("history", { backwards });
+    if (number === undefined || number === this.photo.number) await this.reopen();
+    else await this.open(number);
+    if (count !== undefined) this.proposer.refetch();
   }
 
-  overlayPath(kind) {
-    return `photos/${this.photo.number}/${kind}?threshold=${this.editor.threshold}`;
-  }
-
-  async overlay() {
-    const { photo, view } = this;
-    const wanted = () => ($("explain").checked ? "explanation" : this.model.unit === "share" ? "drawing" : null);
-    const kind = wanted();
-    const picture = kind && photo ? await api.bitmap(this.overlayPath(kind)) : null;
-    if (photo === this.photo && kind === wanted()) view.overlay = picture;
-    view.draw();
+  // Follows the server, and other tabs. It also delivers what a stopped server did not take.
+  async poll() {
+    try {
+      const state = await api.get("state");
+      if (this.isCutOff || this.outbox.isStuck) say(null);
+      if (this.outbox.isStuck) await this.outbox.flush();
+      this.isCutOff = false;
+      this.update(state);
+      await this.list?.poll();
+    } catch (error) {
+      this.isCutOff = !error.status || error.status === 401;
+      warn(error);
+    }
+    setTimeout(() => this.poll(), 1000);
   }
 }

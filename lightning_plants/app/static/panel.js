@@ -1,6 +1,11 @@
 // The header and the side panel, as the page's state has them.
 
-import { $, make, show } from "./dom.js";
+import { editClass } from "./class_tools.js";
+import { $, fill, make, plural, show } from "./dom.js";
+import { refreshJobs } from "./jobs.js";
+import { OUTLINE_TOOLS } from "./outlining.js";
+
+const TOOLS = ["box", "polygon", "point", "scale", ...OUTLINE_TOOLS];
 
 function line(tag, colour, name, value, properties = {}) {
   const swatch = make("i");
@@ -9,85 +14,142 @@ function line(tag, colour, name, value, properties = {}) {
   return make(tag, { className: "line", ...properties }, ...parts);
 }
 
-function counted(shapes) {
-  const counts = new Map();
-  for (const { name } of shapes) counts.set(name, (counts.get(name) ?? 0) + 1);
-  return counts;
-}
+const counted = (shapes) => new Map([...Map.groupBy(shapes, ({ name }) => name)].map(([name, own]) => [name, own.length]));
 
-function status({ editor, folder, photo, isEditable }) {
+function status({ editor, state, photo, isEditable, isDraft }) {
   if (!isEditable) return "";
-  if (editor.isDirty) return "Not saved yet";
-  const isEmpty = folder.objects && !editor.objects.length;
-  const saved = isEmpty ? "Saved as empty" : "Saved";
-  return { d: saved, t: "Still to do", n: "No label file: counts as empty" }[folder.statuses[photo.number]];
+  if (isDraft) return "Not saved yet";
+  const saved = state.holds.objects && !editor.objects.length ? "Saved as empty" : "Saved";
+  return { d: saved, t: "Still to do", n: "No label file: counts as empty" }[state.statuses[photo.number]];
 }
 
-function results(page) {
-  const { photo, model, editor, isEditable, folder } = page;
-  if (!photo?.classes) return [];
-  if (photo.classes.length) {
-    const accepts = isEditable && folder.classes && model.names_class;
-    const lines = photo.classes.map(([name, number]) => {
-      const value = model.unit === "value" ? String(Number(number.toPrecision(4))) : `${(100 * number).toFixed(1)}%`;
-      const properties = accepts ? { onclick: () => page.choose(name) } : {};
-      return line(accepts ? "button" : "div", page.colourOf(name), name, value, properties);
-    });
-    return photo.unknown ? [make("b", {}, "Unknown: unlike all the training photos."), ...lines] : lines;
-  }
-  const counts = [...counted(isEditable ? editor.proposals : page.found)];
-  const lines = counts.map(([name, count]) => line("div", page.colourOf(name), name, count));
-  return lines.length ? lines : [make("small", {}, isEditable ? "No open proposals." : "Nothing found.")];
+function refreshResults(page) {
+  const { photo, editor, isEditable, state, proposer } = page;
+  const { model } = proposer;
+  const answer = model && photo?.answer;
+  const shown = (number) => (model.unit === "value" ? String(Number(number.toPrecision(4))) : `${(100 * number).toFixed(1)}%`);
+  const counts = answer ? [...counted(isEditable ? editor.proposals : proposer.found)] : [];
+  const ranked = answer ? answer.classes.map(([name, number]) => [name, shown(number)]) : [];
+  const accepts = isEditable && state.holds.classes && model?.names_class;
+  const act = accepts ? (name) => proposer.acceptClass(name) : isEditable && model?.finds_objects && ((name) => proposer.match(name));
+  const rows = [...ranked, ...counts].map(([name, value]) => {
+    const own = isEditable && page.matches.get(name);
+    return [name, !act || own === name ? name : `${name} → ${own ?? "?"}`, value, page.colourOf(name)];
+  });
+  const remarks = [
+    answer?.unknown && "Unknown: unlike all the training photos.",
+    answer && !rows.length && (isEditable ? "No open proposals." : "Nothing found."),
+    answer && model.names_class && `It knows only its ${model.class_names.length} classes, and takes any photo for one of them.`,
+  ].filter(Boolean);
+  fill("results", [rows, remarks, Boolean(act), accepts], () => [
+    ...rows.map(([name, text, value, colour]) => line(act ? "button" : "div", colour, text, value, act ? { onclick: () => page.command(() => act(name)) } : {})),
+    ...remarks.map((text) => make("p", {}, text)),
+  ]);
+}
+
+function refreshClasses(page, choose) {
+  const { editor, state } = page;
+  const counts = counted(editor.objects);
+  const current = state.holds.classes ? editor.labels.label : (editor.selected?.name ?? page.className);
+  const rows = state.classes.map(([name, slot]) => {
+    const value = [counts.get(name), slot < 9 && `key ${slot + 1}`].filter(Boolean).join(" · ");
+    return [name, value, name === current, state.colours[slot % state.colours.length]];
+  });
+  fill("classes", rows, () =>
+    rows.map(([name, value, ariaPressed, colour]) => {
+      const chooser = line("button", colour, name, value, { ariaPressed, onclick: () => page.command(() => choose(name)) });
+      const title = `Rename, merge, remove or review ${name}`;
+      return make("div", {}, chooser, make("button", { title, ariaLabel: title, onclick: () => page.command(() => editClass(page, name), true) }, "⋯"));
+    }),
+  );
+}
+
+function modelTitle({ state, proposer, isEditable }) {
+  if (proposer.source === "learner") return state.learner_status;
+  if (proposer.source === "none") return "";
+  return state.model_error ?? (state.model ? (isEditable ? "The model proposes" : "The model finds") : "Loading the model...");
+}
+
+function refreshNotices(page) {
+  const { state, photo, isAnnotating } = page;
+  const unsettled = isAnnotating ? state.statuses.split("n").length - 1 : 0;
+  const others = state.drafts.filter((number) => number !== photo?.number && !page.isBusy).length;
+  const notes = isAnnotating && state.may_choose ? state.notes : [];
+  show({ unsettled, drafts: isAnnotating && others, notes: notes.length, "outline-error": state.outline_error, dispute: photo?.disputes });
+  $("unsettled-text").textContent = `Photos with no label file (${unsettled}) train as having no objects.`;
+  $("drafts-text").textContent = `Unsaved work is kept for ${plural(others, "other photo")}, marked ✎.`;
+  $("notes").textContent = `${notes.join(", ")} is left alone. If a column of it holds the classes, start the app with --data.class_column.`;
+  $("outline-error").textContent = state.outline_error;
+  $("dispute").textContent = `The model disagrees${photo?.disputes?.boxes.length ? " in the red frames" : ""}: ${photo?.disputes?.why}`;
 }
 
 export function refreshPanel(page) {
-  const { folder, model, photo, editor, pointer, isEditable, isAnnotating } = page;
-  const findsObjects = model?.finds_objects;
-  const unsettled = isAnnotating ? folder.statuses.split("n").length - 1 : 0;
+  const { state, photo, editor, pointer, proposer, uploads, isEditable, isAnnotating } = page;
+  const { holds } = state;
+  const { model } = proposer;
+  const isOutlining = OUTLINE_TOOLS.includes(pointer.tool);
   show({
-    folder: folder.photos,
-    annotate: folder.photos,
-    recognise: folder.has_model,
+    folder: state.photos,
+    annotate: state.photos,
+    recognise: state.has_model,
     hint: !photo,
-    unsettled,
-    choice: isAnnotating && folder.may_choose,
+    choice: isAnnotating && state.may_choose,
     tools: isEditable,
-    drawing: folder.objects,
-    polygon: folder.outlines,
-    model: folder.has_model,
-    "threshold-row": findsObjects,
-    accepting: isEditable && findsObjects && folder.objects,
+    drawing: holds.objects,
+    polygon: holds.outlines,
+    point: holds.points,
+    "outline-boxes": holds.outlines,
+    refining: isOutlining,
+    clear: holds.classes,
+    model: state.has_model || isEditable,
+    source: isEditable,
+    "source-model": state.has_model,
+    "threshold-row": model?.finds_objects,
+    accepting: isEditable && (holds.objects ? model?.finds_objects : model?.names_class),
+    "accepting-each": holds.objects,
     "explain-row": model?.explains && photo,
-    downloads: !isAnnotating && photo?.classes,
+    "explain-key": $("explain").checked,
+    downloads: !isAnnotating && photo?.answer,
     "upload-row": !isAnnotating,
+    "upload-steps": photo?.number < 0 && uploads.files.length > 1,
+    jobs: isAnnotating && (holds.objects || holds.classes || state.model),
+    train: holds.objects || holds.classes,
+    measuring: holds.outlines,
+    "scale-row": holds.objects || state.model?.measures,
+    "tabulate-results": state.model,
+    "tabulate-traits": state.model?.measures,
+    "tabulate-labels": holds.objects,
   });
-  const pressed = { annotate: isAnnotating, recognise: !isAnnotating };
-  for (const tool of ["box", "polygon"]) pressed[tool] = pointer.tool === tool;
+  const pressed = { annotate: isAnnotating, recognise: !isAnnotating, select: !pointer.tool };
+  for (const tool of TOOLS) pressed[tool] = pointer.tool === tool;
   for (const [id, is] of Object.entries(pressed)) $(id).ariaPressed = is;
+  const hasOpen = holds.objects ? editor.proposals.length : photo?.answer && !editor.labels.label;
   const enabled = {
-    undo: editor.past.length,
-    redo: editor.future.length,
-    save: editor.isDirty,
+    undo: state.can_undo || page.isDraft || pointer.corners.length,
+    redo: state.can_redo,
+    save: page.isDraft,
     delete: editor.selected,
+    clear: editor.labels.label,
     accept: editor.proposals.includes(editor.selected),
-    "accept-all": editor.proposals.length,
+    "accept-all": hasOpen,
+    "reject-all": hasOpen,
+    train: !["running", "stopping"].includes(state.jobs.training?.status),
   };
   for (const [id, is] of Object.entries(enabled)) $(id).disabled = !is;
+  for (const option of [...$("order").options].slice(2)) option.hidden = !(state.model?.finds_objects || state.model?.names_class);
 
-  $("title").textContent = photo ? `${photo.name} (${photo.size.join(" × ")})` : "";
+  const among = photo?.number < 0 && uploads.files.length > 1 ? `, ${uploads.place + 1} of ${uploads.files.length}` : "";
+  $("title").textContent = photo ? `${photo.name}${page.view.size ? ` (${photo.size.join(" × ")})` : ""}${among}` : "";
   $("status").textContent = status(page);
-  $("format").value = folder.format;
-  $("unsettled-text").textContent = `Photos with no label file (${unsettled}) train as having no objects.`;
-  if (model) $("model-title").textContent = isEditable ? "The model proposes" : "The model finds";
-  $("threshold-value").textContent = editor.threshold.toFixed(2);
-  $("results").replaceChildren(...results(page));
-
-  const counts = counted(editor.objects);
-  const current = folder.classes ? editor.now.label : (editor.selected?.name ?? page.className);
-  const button = (name, place) => {
-    const value = [counts.get(name), place < 9 && `key ${place + 1}`].filter(Boolean).join(" · ");
-    const properties = { ariaPressed: name === current, onclick: () => page.choose(name) };
-    return line("button", page.colourOf(name), name, value, properties);
-  };
-  $("classes").replaceChildren(...(isEditable ? page.names.map(button) : []));
+  $("working").textContent = page.working;
+  $("file").textContent = photo?.file ? `Saves to ${photo.file}` : "";
+  if (!page.isBusy) Object.assign($("format"), { value: state.format });
+  if (!page.isBusy) Object.assign($("source"), { value: state.source });
+  $("model-title").textContent = modelTitle(page);
+  if (photo?.answer && model) Object.assign($("threshold"), { min: Math.floor(model.lowest * 100) / 100, value: editor.threshold });
+  $("threshold-value").textContent = Number($("threshold").value).toFixed(2);
+  refreshNotices(page);
+  refreshResults(page);
+  refreshClasses(page, page.choose);
+  refreshJobs(page);
 }

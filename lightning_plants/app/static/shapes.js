@@ -16,11 +16,28 @@ export function iou(a, b) {
   return shared / (area(a) + area(b) - shared || 1);
 }
 
+// A labelled point is a box of one pixel. A proposed one has the box within which it counts.
+const isDot = (box) => Math.max(box[2] - box[0], box[3] - box[1]) < 1.02;
+export const isPoint = (shape) => shape.point || (!shape.outlines.length && isDot(shape.box));
+export const centre = (box) => [(box[0] + box[2]) / 2, (box[1] + box[3]) / 2];
+export const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
+const holds = (box, [x, y], slack = 0) => x > box[0] - slack && x < box[2] + slack && y > box[1] - slack && y < box[3] + slack;
+
+export function pointBox(point, size) {
+  const [x, y] = point.map((value, axis) => clamp(Math.floor(value), 0, size[axis] - 1));
+  return [x, y, x + 1, y + 1];
+}
+
+// Whether a box shows the object that a proposal does.
+export function covers(box, proposed) {
+  return box[0] < proposed[2] && box[2] > proposed[0] && (isDot(box) ? holds(proposed, centre(box)) : iou(box, proposed) > 0.5);
+}
+
 export const outlined = (shape, outlines) => ({ ...shape, outlines, box: boxAround(outlines.flat()) });
 
 // The points that can be dragged: an outline's corners, or a box's corners and edges.
 export function handles(shape) {
-  if (shape.fixed) return [];
+  if (shape.fixed || isPoint(shape)) return [];
   if (shape.outlines.length) {
     return shape.outlines.flatMap((outline, part) => outline.map((at, corner) => ({ at, part, corner })));
   }
@@ -54,23 +71,43 @@ export function withoutCorner(shape, { part, corner }) {
   return outlined(shape, shape.outlines.with(part, shape.outlines[part].toSpliced(corner, 1)));
 }
 
-// With a corner on the edge that is nearest to the point.
-export function withCorner(shape, point) {
+// The edge of a shape's outlines that is nearest to a point.
+export function nearestEdge(shape, point) {
   let best = { distance: Infinity };
   shape.outlines.forEach((outline, part) =>
     outline.forEach(([x, y], corner) => {
       const [dx, dy] = outline[(corner + 1) % outline.length].map((end, i) => end - [x, y][i]);
       const along = clamp(((point[0] - x) * dx + (point[1] - y) * dy) / (dx * dx + dy * dy || 1), 0, 1);
-      const distance = Math.hypot(x + along * dx - point[0], y + along * dy - point[1]);
-      if (distance < best.distance) best = { distance, part, corner };
+      const away = distance([x + along * dx, y + along * dy], point);
+      if (away < best.distance) best = { distance: away, part, corner };
     }),
   );
-  const outline = shape.outlines[best.part].toSpliced(best.corner + 1, 0, point);
-  return outlined(shape, shape.outlines.with(best.part, outline));
+  return best;
 }
 
-// The smallest of the shapes whose boxes hold the point.
-export function shapeAt(shapes, [x, y], slack) {
-  const holds = ({ box }) => x > box[0] - slack && x < box[2] + slack && y > box[1] - slack && y < box[3] + slack;
-  return shapes.filter(holds).sort((a, b) => area(a.box) - area(b.box))[0] ?? null;
+export function withCorner(shape, point) {
+  const { part, corner } = nearestEdge(shape, point);
+  return outlined(shape, shape.outlines.with(part, shape.outlines[part].toSpliced(corner + 1, 0, point)));
+}
+
+function isInside(outline, [x, y]) {
+  const crosses = ([x1, y1], corner) => {
+    const [x2, y2] = outline.at(corner - 1);
+    return y1 > y !== y2 > y && x < x1 + ((y - y1) * (x2 - x1)) / (y2 - y1);
+  };
+  return outline.filter(crosses).length % 2 === 1;
+}
+
+function isAt(shape, point, reach) {
+  if (isPoint(shape)) return distance(centre(shape.box), point) < reach;
+  if (!holds(shape.box, point, reach / 3)) return false;
+  const { outlines } = shape;
+  return !outlines.length || outlines.some((own) => isInside(own, point)) || nearestEdge(shape, point).distance < reach / 3;
+}
+
+// The selected shape, if the point is on its outline; or else the smallest that holds the point.
+export function shapeAt(shapes, point, reach, selected) {
+  if (selected && nearestEdge(selected, point).distance < reach) return selected;
+  const size = (shape) => (isPoint(shape) ? distance(centre(shape.box), point) - reach : area(shape.box));
+  return shapes.filter((shape) => isAt(shape, point, reach)).sort((a, b) => size(a) - size(b))[0] ?? null;
 }

@@ -1,14 +1,15 @@
 // The canvas: the photo at any zoom, with shapes over it.
 
-import { clamp, handles } from "./shapes.js";
+import { centre, clamp, handles, isPoint } from "./shapes.js";
 
 const CAPTIONED = 60; // more captions would hide the objects
 
 export class View {
-  // `scene` gives what to draw; `detail` fetches a window of the photo at its full resolution.
-  constructor(canvas, scene, detail) {
-    Object.assign(this, { canvas, scene, detail, zoom: 1, left: 0, top: 0, size: null });
-    new ResizeObserver(() => this.fit()).observe(canvas);
+  // `scene` gives what to draw; `detail` fetches a window of the photo at its full resolution; and
+  // `onRest` is called when the view has stopped moving.
+  constructor(canvas, scene, detail, onRest) {
+    Object.assign(this, { canvas, scene, detail, onRest, zoom: 1, left: 0, top: 0, size: null });
+    new ResizeObserver(() => this.#resize()).observe(canvas);
   }
 
   show(picture, size) {
@@ -16,9 +17,15 @@ export class View {
     this.fit();
   }
 
-  fit() {
+  #resize() {
     const { clientWidth: width, clientHeight: height } = this.canvas;
     Object.assign(this.canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+    if (this.size && this.zoom !== this.fitting) this.draw();
+    else this.fit();
+  }
+
+  fit() {
+    const { clientWidth: width, clientHeight: height } = this.canvas;
     if (this.size) {
       this.zoom = this.fitting = Math.min((width - 16) / this.size[0], (height - 16) / this.size[1]);
       this.left = (width - this.size[0] * this.zoom) / 2;
@@ -45,14 +52,18 @@ export class View {
     this.top += down;
     this.draw();
     clearTimeout(this.resting);
-    this.resting = setTimeout(() => this.#sharpen().catch(() => {}), 150);
+    this.resting = setTimeout(() => (this.onRest(), this.#sharpen().catch(() => {})), 150);
+  }
+
+  // The part of the photo that is in view.
+  get window() {
+    const edges = [-this.left, -this.top, this.canvas.clientWidth - this.left, this.canvas.clientHeight - this.top];
+    return edges.map((edge, i) => clamp(Math.round(edge / this.zoom), 0, this.size[i % 2]));
   }
 
   async #sharpen() {
-    const { picture, size, zoom, canvas } = this;
+    const { picture, size, zoom, canvas, window: box } = this;
     if (picture.width >= Math.min(size[0], size[0] * zoom * devicePixelRatio)) return;
-    const edges = [-this.left, -this.top, canvas.clientWidth - this.left, canvas.clientHeight - this.top];
-    const box = edges.map((edge, i) => clamp(Math.round(edge / zoom), 0, size[i % 2]));
     const image = await this.detail(box, clamp(Math.max(canvas.width, canvas.height), 16, 4096));
     if (picture === this.picture) this.sharp = { image, box };
     this.draw();
@@ -65,6 +76,16 @@ export class View {
     });
   }
 
+  // The whole photo as the page draws it, at the picture's own size.
+  snapshot() {
+    const { left, top, zoom, sharp, picture } = this;
+    const canvas = new OffscreenCanvas(picture.width, picture.height);
+    Object.assign(this, { left: 0, top: 0, zoom: picture.width / this.size[0], sharp: null });
+    this.#paint(canvas.getContext("2d"), 1);
+    Object.assign(this, { left, top, zoom, sharp });
+    return canvas.convertToBlob({ type: "image/jpeg", quality: 0.92 });
+  }
+
   #onScreen([x, y]) {
     return [this.left + x * this.zoom, this.top + y * this.zoom];
   }
@@ -74,7 +95,8 @@ export class View {
   }
 
   #trace(path, shape) {
-    if (!shape.outlines.length) path.rect(...this.#rectangle(shape.box));
+    if (isPoint(shape)) path.arc(...this.#onScreen(centre(shape.box)), 5, 0, 2 * Math.PI);
+    else if (!shape.outlines.length) path.rect(...this.#rectangle(shape.box));
     for (const outline of shape.outlines) {
       outline.forEach((point, i) => path[i ? "lineTo" : "moveTo"](...this.#onScreen(point)));
       path.lineTo(...this.#onScreen(outline[0]));
@@ -82,17 +104,22 @@ export class View {
     return path;
   }
 
-  #paint(pen) {
+  #paint(pen, density = devicePixelRatio) {
     pen.reset();
     if (!this.size) return;
-    pen.scale(devicePixelRatio, devicePixelRatio);
+    pen.scale(density, density);
     pen.drawImage(this.overlay ?? this.picture, ...this.#rectangle([0, 0, ...this.size]));
     if (this.sharp && !this.overlay) pen.drawImage(this.sharp.image, ...this.#rectangle(this.sharp.box));
 
-    const { solid, dashed, selected, colourOf, crosshair } = this.scene();
+    const { solid, dashed, selected, colourOf, crosshair, disputes = [], ruler } = this.scene();
+    Object.assign(pen, { strokeStyle: "#ff2020", lineWidth: 3 });
+    for (const box of disputes) {
+      const [x, y, width, height] = this.#rectangle(box);
+      pen.strokeRect(x - 7, y - 7, width + 14, height + 14);
+    }
     const isCrowded = solid.length + dashed.length > CAPTIONED;
     pen.font = "12px system-ui, sans-serif";
-    for (const [shapes, dashes] of [[dashed, [6, 4]], [solid, []]]) {
+    for (const [shapes, dashes] of [[dashed, [5, 3]], [solid, []]]) {
       pen.setLineDash(dashes);
       for (const shape of shapes) {
         const isChosen = shape === selected;
@@ -101,12 +128,12 @@ export class View {
         pen.beginPath();
         this.#trace(pen, shape);
         pen.stroke();
-        if (isChosen || (shape.outlines.length && !dashes.length)) {
-          pen.globalAlpha = 0.25;
+        if (isChosen || ((shape.outlines.length || isPoint(shape)) && !dashes.length)) {
+          pen.globalAlpha = isPoint(shape) ? 0.8 : 0.25;
           pen.fill();
           pen.globalAlpha = 1;
         }
-        if (isChosen || !isCrowded) this.#caption(pen, shape, dashes.length);
+        if (isChosen || !(isCrowded || isPoint(shape))) this.#caption(pen, shape, dashes.length);
       }
     }
     Object.assign(pen, { fillStyle: "#fff", strokeStyle: "#000", lineWidth: 1 });
@@ -114,6 +141,13 @@ export class View {
       const [x, y] = this.#onScreen(at);
       pen.fillRect(x - 3.5, y - 3.5, 7, 7);
       pen.strokeRect(x - 3.5, y - 3.5, 7, 7);
+    }
+    if (ruler) {
+      const ends = [ruler.line.slice(0, 2), ruler.line.slice(2)];
+      pen.beginPath();
+      for (const end of ends) pen.lineTo(...this.#onScreen(end));
+      for (const [strokeStyle, lineWidth] of [["#000", 5], ["#fff", 3]]) Object.assign(pen, { strokeStyle, lineWidth }).stroke();
+      if (ruler.length) this.#caption(pen, { name: ruler.length, box: centre(ruler.line) });
     }
     if (crosshair) {
       const [x, y] = this.#onScreen(crosshair);
@@ -126,7 +160,7 @@ export class View {
   #caption(pen, { name, score, box }, isProposal) {
     const text = score == null ? name : `${name}${isProposal ? "?" : ""} ${score.toFixed(2)}`;
     const [x, top] = this.#onScreen(box);
-    const y = top < 0 ? top : Math.max(top, 16);
+    const y = top < 0 ? top : Math.max(top - 1, 16);
     const colour = pen.fillStyle;
     pen.fillStyle = isProposal ? "#000000b0" : colour;
     pen.fillRect(x - 1, y - 16, pen.measureText(text).width + 6, 15);

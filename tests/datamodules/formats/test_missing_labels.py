@@ -39,7 +39,7 @@ def test_names_empty_files_and_the_apps_record_make_background(tmp_path):
     for number in range(20, 60):
         write(filed / f"IMG_{number}.txt", "")
     empty = {f"IMG_{number}.jpg" for number in range(20, 60)}
-    write(recorded / PROGRESS_FILE, Progress(set(), empty).content())
+    write(recorded / PROGRESS_FILE, Progress(set(), empty, {}).content())
     assert not left_out(named) | left_out(filed) | left_out(recorded)
 
 
