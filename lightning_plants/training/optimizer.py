@@ -75,6 +75,7 @@ class OptimizerRecipe:
             optimizer = self.choice(groups, **{"lr": lr} if isinstance(self.choice, type) else {})
         for group, scale in zip(optimizer.param_groups, scales, strict=False):
             group["lr"] *= scale
+        optimizer.register_load_state_dict_post_hook(_lay_out_like_parameters)
         return optimizer
 
     def extend(self, optimizer: Optimizer, model: Any, parameters: Iterable[Any]) -> None:
@@ -115,9 +116,28 @@ class OptimizerRecipe:
             return torch.optim.RMSprop(groups, lr, foreach=True)
         if self.choice == "sgd":
             is_sharded = hasattr(groups[0]["params"][0], "to_local")  # which fused SGD cannot take
-            return torch.optim.SGD(groups, lr, self.momentum, fused=not is_sharded)
+            sgd = torch.optim.SGD(groups, lr, self.momentum, fused=not is_sharded)
+            sgd.register_step_pre_hook(_zero_new_momenta)
+            return sgd
         adam = torch.optim.AdamW if self.choice == "adamw" else torch.optim.Adam
         return adam(groups, lr, (self.momentum, 0.999), fused=True)
+
+
+def _zero_new_momenta(sgd: Optimizer, *_: Any) -> None:
+    """Fused SGD leaves them as garbage if fp16's scaler skips their first step."""
+    for group in sgd.param_groups:
+        for parameter in group["params"] if group["momentum"] and group["fused"] else ():
+            if sgd.state[parameter].get("momentum_buffer") is None:
+                sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+
+
+def _lay_out_like_parameters(optimizer: Optimizer) -> None:
+    """A fused step reads memory in order, and a checkpoint may be of another memory format."""
+    for parameter, state in optimizer.state.items():
+        for name, value in state.items():
+            is_alike = torch.is_tensor(value) and value.shape == parameter.shape
+            if is_alike and value.stride() != parameter.stride():
+                state[name] = torch.empty_like(parameter, dtype=value.dtype).copy_(value)
 
 
 def clip_gradients(optimizer: Optimizer, limit: float, algorithm: str | None, scaler: Any) -> None:
@@ -127,6 +147,8 @@ def clip_gradients(optimizer: Optimizer, limit: float, algorithm: str | None, sc
         limit *= scaler.get_scale()
     parameters = [p for group in optimizer.param_groups for p in group["params"]]
     if algorithm == "value":
-        nn.utils.clip_grad_value_(parameters, limit)
+        for gradient in (p.grad for p in parameters if p.grad is not None):
+            # An overflow must stay one, or fp16's scaler would never back off.
+            gradient.copy_(gradient.clamp(-limit, limit).where(gradient.isfinite(), gradient))
     else:
         nn.utils.clip_grad_norm_(parameters, limit)
