@@ -1,7 +1,7 @@
 """The training step's forward and backward passes, replayed from CUDA graphs.
 
 The encoder sees one shape and is captured once. A detector's head is captured once for each number
-of object slots, which costs little memory; other heads share the encoder's graph. A head that is
+of object slots, each with memory of its own; other heads share the encoder's graph. A head that is
 not `static` runs eagerly.
 """
 
@@ -67,16 +67,21 @@ class _Graph:
         trained = {name: p for name, p in module.named_parameters() if p.requires_grad}
         self.parameters = tuple(trained.values())
         leaves, layout = tree_flatten(arguments)
+        kind = device_of(module).type
+        dtype, is_mixed = torch.get_autocast_dtype(kind), torch.is_autocast_enabled(kind)
 
         def call(*tensors: Tensor) -> Any:
             inputs = iter(tensors[len(trained) :])
             filled = [next(inputs) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
             weights = dict(zip(trained, tensors, strict=False))
-            return functional_call(module, weights, tree_unflatten(filled, layout))
+            # With no cache, as a graph must not read casts that are then freed.
+            with torch.autocast(kind, dtype, is_mixed, cache_enabled=False):
+                return functional_call(module, weights, tree_unflatten(filled, layout))
 
         examples = [p.detach().requires_grad_() for p in self.parameters]
         examples += [x.detach().clone().requires_grad_(x.requires_grad) for x in _tensors(leaves)]
-        with _leaving_no_trace(module):
+        # The backward pass is captured outside autocast, where an eager one runs.
+        with _leaving_no_trace(module), torch.autocast(kind, enabled=False):
             _refuse_syncs(partial(call, *examples))
             self.replay: Callable[..., Any] = torch.cuda.make_graphed_callables(
                 call, tuple(examples), allow_unused_input=True
@@ -89,16 +94,13 @@ class _Graph:
 @contextmanager
 def _leaving_no_trace(module: nn.Module) -> Iterator[None]:
     """A block for warm-up and capture, after which BatchNorm and the random state are as before."""
-    statistics, caches = [x.clone() for x in module.buffers()], torch.is_autocast_cache_enabled()
-    device = device_of(module)
-    torch.set_autocast_cache_enabled(False)  # a graph must not read casts that are then freed
+    statistics, device = [x.clone() for x in module.buffers()], device_of(module)
     try:
         with torch.random.fork_rng([device] if device.type == "cuda" else []), catch_warnings():
             # torch warms up on one stream and captures on another, and then warns of just that.
             filterwarnings("ignore", ".*AccumulateGrad node's stream|.*debug mode is a prototype")
             yield
     finally:
-        torch.set_autocast_cache_enabled(caches)
         for buffer, before in zip(module.buffers(), statistics, strict=True):
             buffer.data.copy_(before)
 
