@@ -39,6 +39,17 @@ def data_bands(image: Image.Image) -> int:
     return image.info["stack"].data_bands if "stack" in image.info else 3
 
 
+def cropped(image: Image.Image, window: tuple[int, int, int, int]) -> Image.Image:
+    """An xyxy window of an image from `load_image`, with its further bands and its gaps."""
+    part, (left, top, right, bottom) = image.crop(window), window
+    part.info = dict(image.info)
+    if stack := image.info.get("stack"):
+        part.info["stack"] = stack._replace(samples=stack.samples[top:bottom, left:right])
+    if (valid := valid_pixels(image)) is not None:
+        part.info["valid"] = valid.crop(window)
+    return part
+
+
 def chosen_bands(samples: Sequence[Sample], asked: Bands | None) -> tuple[Bands | None, int | None]:
     """The bands that a model is shown, and how many the images have; None for plain colours."""
     counts = {sample.bands for sample in samples}

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from lightning_plants.core.bands import cropped
 from lightning_plants.core.images import Size, UnreadableImage, read_header
 from lightning_plants.core.messages import spelled
 from lightning_plants.core.samples import evenly
@@ -76,13 +77,10 @@ class TileChooser:
         return self.chosen.get(size)
 
     def _decide(self, frame: Frame, size: Size) -> None:
-        if self._pipeline.preprocessing.bands:  # which a crop of the picture would not hold
-            self.chosen[size] = self._side
-            return
         image, _ = frame.load()
         whole, tiles = self._read([image]), tiles_of(image.size, self._side)
         for count in _TILES:
-            tiled = self._read([image.crop(tile.window) for tile in evenly(tiles[::-1], count)])
+            tiled = self._read([cropped(image, tile.window) for tile in evenly(tiles[::-1], count)])
             if tiled.evidence or whole.evidence or count >= len(tiles):
                 break
         is_tiled = _tiles_win(tiled, whole)

@@ -12,7 +12,9 @@ from torch.nn import functional as F
 
 import lightning_plants as lp
 from helpers import QUICK, noise, write, yolo_folder
+from lightning_plants.core.bands import cropped, planes
 from lightning_plants.core.boxes import paired_iou
+from lightning_plants.core.images import load_image
 from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.task import task_named
 from lightning_plants.core.tiles import tiles_of
@@ -134,3 +136,9 @@ def test_audit_advises_a_tile_for_objects_that_would_vanish(cli, tmp_path):
         write(tmp_path / f"data/p{seed}.txt", "0 0.5 0.5 0.0125 0.025\n")
     assert "--data.tile 640" in cli("audit", "data")
     assert "--data.tile" not in cli("audit", "data", "--data.tile=640")
+
+
+def test_a_window_of_a_photo_keeps_its_bands():
+    pixels = np.random.default_rng(0).integers(256, size=(40, 50, 5), dtype=np.uint8)
+    window = load_image(cropped(load_image(pixels)[0], (10, 5, 30, 25)))[0]
+    assert np.array_equal(planes(window, (5,), 5)[0], pixels[5:25, 10:30, 4])
