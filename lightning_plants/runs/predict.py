@@ -15,7 +15,13 @@ from lightning_plants.core.images import UnreadableImage, load_image
 from lightning_plants.core.messages import warn
 from lightning_plants.core.outcome import Outcome
 from lightning_plants.core.system.files import RESULTS_MARK
-from lightning_plants.core.system.output_folder import OutputFolder, PathLike, as_path, check_free
+from lightning_plants.core.system.output_folder import (
+    LOCK,
+    OutputFolder,
+    PathLike,
+    as_path,
+    check_free,
+)
 from lightning_plants.core.system.threads import with_progress
 from lightning_plants.core.value_range import checked_range
 from lightning_plants.inference.frames import Frame
@@ -139,7 +145,11 @@ def predict(
     results: Any = run_sources(
         pipeline, items, threads, every, frames, meters, lambda: not signals, value_range
     )
-    with handling_stops(stop), ResultWriter(folder.path, tables, formats, side, gis) as writer:
+    with (
+        folder.locked(),
+        handling_stops(stop),
+        ResultWriter(folder.path, tables, formats, side, gis) as writer,
+    ):
         writer.callback(gc.unfreeze)
         writer.callback(results.close)
         written = writer.enter_context(closing(writer.write(results, remark)))
@@ -164,7 +174,8 @@ def predict(
     if is_cut:
         warn(f"Stopped early. The files in {folder} hold the images so far; --resume goes on.")
         end_by_signal(signals[0])
-    pipeline.progress.unlink(missing_ok=True)
+    for name in (PROGRESS, LOCK):
+        (folder.path / name).unlink(missing_ok=True)
     if lost := writer.unreadable:
         warn(f"{len(lost)} could not be read, and not counted: {comma_list(lost, 5)}")
 
