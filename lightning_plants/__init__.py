@@ -1,6 +1,11 @@
 """Train plant-image models with swappable backbones and heads, on PyTorch Lightning."""
 
+import os
 from functools import cache
+
+# Read when torch loads. Its idle threads would spin on cores that decoding or another job needs.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "300")
 
 
 @cache

@@ -23,7 +23,7 @@ from lightning_plants.datamodules.loading.tiling import tiled
 from lightning_plants.datamodules.shapes import draw_on
 
 Place = Literal["auto", "device", "disk", "none"]
-_DEVICE_SHARE = 0.25  # of a GPU's free memory; the model needs the rest
+DEVICE_SHARE = 0.25  # of a GPU's free memory; the model needs the rest
 _UPLOAD_ROWS = 64
 _PIXELS_AT_ONCE = 400_000_000  # of photos that are being tiled, or wait to be written
 
@@ -88,7 +88,7 @@ class Pixels:
         self.device, self._resident, cached = device, None, self._cached
         if cached is None or self.place == "disk":
             return self
-        has_room = device.type == "cuda" and cached.nbytes < _DEVICE_SHARE * free_memory(device)
+        has_room = device.type == "cuda" and cached.nbytes < DEVICE_SHARE * free_memory(device)
         if self.place == "device" or has_room:
             self._resident = torch.empty(
                 cached.shape, dtype=getattr(torch, cached.dtype.name), device=device

@@ -1,7 +1,5 @@
 """The commands that measure objects."""
 
-import os
-
 import lightning_plants as lp
 from lightning_plants.cli.options import Parser
 
@@ -16,7 +14,9 @@ def measure_command(parser: Parser, args: list[str]) -> int:
     about = "0.05mm/px, 300dpi, dpi (as each file states), marker:50mm or CLASS:24mm (default: px)"
     option("--scale", "S", about)
     option("--within", "CLASS", "measure these whole, with each other class's share and count")
-    option("--min_area", "A", "leave out smaller objects, in mm² or px (default: dust)", _decimal)
+    option(
+        "--min_area", "A", "leave out smaller objects, in mm², m² or px (default: dust)", _decimal
+    )
     parser.switch("--draw", "draw every photo, and not only the first ten")
     option("--threshold", "T", "as for predict", _decimal)
     option("--tile", "N", "as for predict", int)
@@ -25,7 +25,6 @@ def measure_command(parser: Parser, args: list[str]) -> int:
     parser.data_options("format", "box_layout", "mask", "value_range")
     about = "its match in a photo's path names the photo's group"
     option("--group_by --data.group_by", "REGEX", about, dest="group_by")
-    os.environ.setdefault("GOMP_SPINCOUNT", "1000")  # as for predict
     return parser.call("measure", args)
 
 

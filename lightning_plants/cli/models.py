@@ -1,7 +1,5 @@
 """The commands that use trained models."""
 
-import os
-
 import lightning_plants as lp
 from lightning_plants.cli.options import Parser, show, structured
 
@@ -50,8 +48,6 @@ def predict_command(parser: Parser, args: list[str]) -> int:
     about = "the model's and those that prepare its images; 1 is serial (default for video: 2)"
     option("--threads", "N", about, int)
     parser.device()
-    # Read when torch loads. Its idle threads would spin on the cores that decode the next photos.
-    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     return parser.call("predict", args)
 
 

@@ -8,6 +8,7 @@ import torch
 
 from lightning_plants.core.samples import Sample
 from lightning_plants.core.structures import Batch
+from lightning_plants.core.system.hardware import without_tf32
 from lightning_plants.core.task import Task
 from lightning_plants.datamodules.loading.loader import BatchLoader
 from lightning_plants.datamodules.loading.pixels import Pixels
@@ -103,7 +104,8 @@ class Evaluation:
 def score_model(model: Any, loader: BatchLoader) -> Evaluation:
     """Score a saved model on a split in float32, as prediction runs, so that machines agree."""
     model.eval().to(loader.pixels.device, memory_format=torch.channels_last)
-    return Evaluation(model).run(loader)
+    with without_tf32():
+        return Evaluation(model).run(loader)
 
 
 def sample_loader(

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from lightning_plants.backbones.resnet import SplitSam
 from lightning_plants.core.images import Size
-from lightning_plants.core.system.hardware import device_of
+from lightning_plants.core.system.hardware import device_of, naming_lack_of_memory
 from lightning_plants.core.tiles import tiles_of
 from lightning_plants.models.model import Model
 
@@ -86,6 +86,7 @@ def _activation(model: Model, images: Tensor, label: int | None, threshold: floa
     return total
 
 
+@naming_lack_of_memory()
 def activation_map(
     model: Model,
     image: Image.Image,

@@ -99,7 +99,7 @@ def is_read_by_windows(frame: Frame, pipeline: Pipeline) -> bool:
 def _tile_side(mosaic: Any, pipeline: Pipeline) -> int:
     """The pixels of this raster that show as much ground as a training image did."""
     trained, model = pipeline.preprocessing, pipeline.model
-    if trained.tile != model.preprocessing.tile:  # the user's own
+    if pipeline.has_own_tile:
         return trained.tile or max(mosaic.size)
     side = trained.tile or model.sizes.get("photo", trained.image_size)
     if not (trained.ground_resolution and mosaic.place):

@@ -15,6 +15,7 @@ import torch
 from lightning_plants.core.images import Size, UnreadableImage, valid_pixels
 from lightning_plants.core.ops import seams
 from lightning_plants.core.preprocessing import Preprocessing
+from lightning_plants.core.system.hardware import naming_lack_of_memory, without_tf32
 from lightning_plants.core.system.threads import ahead, map_ahead
 from lightning_plants.core.tiles import Tile, tiles_of
 from lightning_plants.inference.frames import Frame
@@ -45,6 +46,7 @@ class Pipeline:
     batch_size: int
     seconds: Counter[str] = field(default_factory=Counter)  # spent in each stage so far
     choose_tile: Callable[[Frame], int | None] = lambda frame: None  # for photos that may need them
+    has_own_tile: bool = False  # whether the caller has chosen the tiles, or that there are none
     progress: Path | None = None  # the file in which a mosaic's finished tiles are kept
 
     def tiled(self, side: int | None) -> Pipeline:
@@ -114,7 +116,7 @@ class Pipeline:
         if not canvases:
             return []
         threshold = self.threshold * (seams.PIECE_SHARE if self.preprocessing.tile else 1)
-        with self.timed("model"), torch.no_grad():
+        with self.timed("model"), torch.no_grad(), without_tf32(), naming_lack_of_memory():
             pixels = torch.from_numpy(np.stack(canvases)).to(self.device).permute(0, 3, 1, 2)
             images = self.preprocessing.normalise(pixels)
             return list(zip(*self.model.predict_with_unknown(images, threshold), strict=True))

@@ -84,6 +84,20 @@ def run_sources(
             yield from meter(until_stopped(itertools.chain([first], decoded)))
 
 
+@torch.no_grad()
+def runs_alike(model: Model, device: str) -> bool:
+    """Whether a model predicts on a device as on the CPU. Apple's GPU lacks some operations."""
+    images, results = model.preprocessing.test_pattern(torch.device("cpu")), []
+    try:
+        for place in ("cpu", device):
+            own, pixels = copy.deepcopy(model).eval().to(place), images.to(place)
+            own.predict_with_unknown(pixels, 1e-4)
+            results.append(own.encoder(pixels).pooled.cpu())
+    except RuntimeError, TypeError:
+        return False
+    return bool((results[0] - results[1]).norm() <= 1e-2 * results[0].norm())
+
+
 class Predictor:
     """A trained model with its own preprocessing, on one device.
 
@@ -94,6 +108,8 @@ class Predictor:
         self, model: Any, device: torch.device | str | None = None, folds: bool = False
     ) -> None:
         self.device, self._folds = chosen_device(device), folds
+        if device is None and torch.backends.mps.is_available() and isinstance(model, Model):
+            self.device = torch.device("mps" if runs_alike(model, "mps") else "cpu")
         self.model = model.eval().to(self.device, memory_format=torch.channels_last)
         self.path: Path | None = None  # of its file, by which it serves wherever a model does
         self.user_parts: dict[str, str] = {}
@@ -139,6 +155,7 @@ class Predictor:
             preprocessing = replace(preprocessing, tile=checked_side(tile, "The tile"))
         kind, model = task.result_class(), self._fast_model
         pipeline = Pipeline(kind, model, self.device, preprocessing, threshold, batch_size)
+        pipeline.has_own_tile = tile is not None and (not tile or tile != model.preprocessing.tile)
         if tile is None and task.labels.has_objects and model.sizes and not preprocessing.tile:
             side = max(model.sizes["photo"], MIN_SIDE)
             share = max(1, model.sizes["object"]) / model.sizes["photo"]
@@ -203,13 +220,17 @@ class Predictor:
         return results
 
 
-def open_model(source: PathLike, parts: Mapping[str, str | None] | None = None) -> Any:
+def open_model(
+    source: PathLike,
+    parts: Mapping[str, str | None] | None = None,
+    device: torch.device | None = None,
+) -> Any:
     """The model in a run folder, a model file, a checkpoint or an exported file."""
     path = model_path(source)
     if path.suffix.lower() != ".onnx":
         return load_model(path, parts)
     import_parts(parts_of(source, parts))
-    return ExportedModel(path)
+    return ExportedModel(path, device)
 
 
 def load(
@@ -225,6 +246,6 @@ def load(
     `backbone`, `neck` and `head` give `module:factory` for parts of your own.
     """
     parts = parts_of(source, {"backbone": backbone, "neck": neck, "head": head})
-    predictor = Predictor(open_model(source, parts), device, folds=True)
+    predictor = Predictor(open_model(source, parts, chosen_device(device)), device, folds=True)
     predictor.path, predictor.user_parts = model_path(source).absolute(), parts
     return predictor

@@ -147,7 +147,8 @@ class ResultWriter(ExitStack):
         if "voc" in self.formats:
             texts["xml"] = writing.xml_text(writing.voc_document(photo.name, size, things))
         if "labelme" in self.formats:
-            way = os.path.relpath(photo.resolve(), (self.out / "labels" / stem).parent.resolve())
+            whole, home = photo.resolve(), (self.out / "labels" / stem).parent.resolve()
+            way = os.path.relpath(whole, home) if whole.drive == home.drive else str(whole)
             texts["json"] = writing.json_text(writing.labelme_document(way, size, things), 2)
         for ending, text in texts.items():
             with self._writing("labels", f"{stem}.{ending}") as path:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from lightning_plants.core.system.hardware import device_of
+from lightning_plants.core.system.hardware import device_of, without_tf32
 
 
 @contextmanager
@@ -56,6 +56,7 @@ def has_norms_to_fold(module: nn.Module) -> bool:
 
 
 @torch.no_grad()
+@without_tf32()  # whose rounding would fail the comparison
 def fold_fixed_norms(
     module: nn.Module, image_size: int, undo: ExitStack | None = None, channels: int = 3
 ) -> None:

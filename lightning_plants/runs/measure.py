@@ -84,7 +84,7 @@ def measure(
         within: A class, such as leaf. Its objects are measured whole, with the share and the count
             of each other class in them.
         group_by: A regex whose match in a photo's path names its group.
-        min_area: Smaller objects are left out, in mm² or pixels; by default only dust.
+        min_area: Smaller objects are left out, in the unit of `area`; by default only dust.
         draw: Whether to draw every photo, and not only the first ten.
         threshold: As for `predict`.
         tile: Likewise.

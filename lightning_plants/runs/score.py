@@ -55,7 +55,7 @@ def validate(
 
     keep_freed_memory()
     source, run = os.fspath(model), RunFolder.of_model(model)
-    trained, on = open_model(model, parts), chosen_device(device)
+    trained = open_model(model, parts, on := chosen_device(device))
     trained.threshold = trained.threshold if threshold is None else threshold
     dataset, settings = images_to_score(run, split, trained, root, options), run.settings("data")
     dataset, seen = (dataset, []) if include_trained else without_trained(dataset, trained, run)

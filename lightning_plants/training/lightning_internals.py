@@ -4,8 +4,10 @@ Lightning's own restart replays or skips hooks, by the moment of the save and th
 So `start_at` drops its loop state, and a resumed run is a fresh one whose counters start higher.
 """
 
+import atexit
 from typing import Any, NamedTuple
 
+from lightning.fabric.utilities.distributed import _destroy_dist_connection
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
@@ -87,6 +89,11 @@ def data_loader(trainer: Trainer) -> Any:
 def active_loader(trainer: Trainer) -> Any:
     """The loader whose batch is under way."""
     return trainer._active_loop._combined_loader.flattened[0]  # type: ignore[union-attr]
+
+
+def skip_exchange_at_exit() -> None:
+    """Keep this process from ending NCCL's group alone, which can hang and ignores Ctrl-C."""
+    atexit.unregister(_destroy_dist_connection)
 
 
 def drop_init_arguments(logger: WandbLogger, *names: str) -> None:

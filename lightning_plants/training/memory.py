@@ -7,6 +7,7 @@ from torch import Tensor
 
 from lightning_plants.core.errors import UserError
 from lightning_plants.core.protocols import has_fixed_size
+from lightning_plants.core.structures import Targets
 from lightning_plants.core.system.hardware import device_of, free_memory
 from lightning_plants.models.autoencoder import Autoencoder
 from lightning_plants.models.folding import evaluating
@@ -28,11 +29,6 @@ def out_of_memory(detail: str, batch_size: int | None = None) -> UserError:
     )
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    failed_on_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
-    return failed_on_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)
-
-
 def check_batch_fits(
     model: Model,
     batch_size: int,
@@ -41,19 +37,25 @@ def check_batch_fits(
     mixed: bool,
     sharers: int,
     shards: int,
+    loss_graphs: int = 0,
+    resident: int = 0,
 ) -> None:
     """Refuse a batch whose activations, measured on one small image, exceed the free memory.
 
-    `sharers` processes use the same memory, and FSDP cuts the weights into `shards`.
+    `sharers` processes use the same memory, and FSDP cuts the weights into `shards`. On a GPU
+    each of the `loss_graphs` keeps the head's activations, and the images take `resident` bytes.
     """
     multiple = model.encoder.size_multiple
     side = min(size, math.ceil(_PROBE_SIDE / multiple) * multiple)
     if has_fixed_size(model.encoder.backbone):
         side = size
-    activations = _saved_bytes(model, side) * (size / side) ** 2 * (0.5 if mixed else 1)
+    saved = _saved_bytes(model, side)
+    if loss_graphs:
+        saved += loss_graphs * (_saved_bytes(model, side, with_loss=True) - saved)
+    activations = saved * (size / side) ** 2 * (0.5 if mixed else 1)
     an_image = activations + _BYTES_A_PIXEL * size**2
     fixed = sum(p.nbytes * (_WEIGHT_COPIES if p.requires_grad else 2) for p in model.parameters())
-    fixed //= shards
+    fixed = fixed // shards + resident
     needed, free = fixed + batch_size * an_image, free_memory(device) / sharers
     if needed > free:
         fitting = max(0, int((0.8 * free - fixed) / an_image))
@@ -64,8 +66,8 @@ def check_batch_fits(
         )
 
 
-def _saved_bytes(model: Model, side: int) -> int:
-    """What autograd keeps of one image's pass through the encoder, and through a decoder."""
+def _saved_bytes(model: Model, side: int, with_loss: bool = False) -> int:
+    """What autograd keeps of one image's pass through the encoder, and a decoder or loss."""
     weights = {parameter.untyped_storage().data_ptr() for parameter in model.parameters()}
     saved: dict[int, int] = {}
 
@@ -78,5 +80,10 @@ def _saved_bytes(model: Model, side: int) -> int:
     run = model.loss_terms if isinstance(model, Autoencoder) else model.encoder
     hooks = torch.autograd.graph.saved_tensors_hooks(count, lambda x: x)
     with torch.enable_grad(), hooks, evaluating(model):
-        run(torch.zeros(1, model.preprocessing.channels, side, side, device=device_of(model)))
+        images = torch.zeros(1, model.preprocessing.channels, side, side, device=device_of(model))
+        if with_loss:
+            box = images.new_tensor([[[0, 0, side / 2, side / 2]]])
+            model.loss_terms(images, Targets(box, box[..., 0].long(), box[..., 2] > 0))
+        else:
+            run(images)
     return sum(saved.values())

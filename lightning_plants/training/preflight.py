@@ -3,22 +3,39 @@
 import math
 from contextlib import ExitStack
 
+import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.strategies import ModelParallelStrategy
 from torch import nn
 
 from lightning_plants.core.errors import require
-from lightning_plants.core.protocols import has_fixed_size
+from lightning_plants.core.protocols import MayBeStatic, has_fixed_size
+from lightning_plants.core.system.hardware import free_memory
+from lightning_plants.datamodules.loading.pixels import DEVICE_SHARE
 from lightning_plants.datamodules.loading.tiling import tiled
 from lightning_plants.datamodules.module import PlantData
 from lightning_plants.models.model import Model
 from lightning_plants.training.fast_path.blocks import recompute_activations
 from lightning_plants.training.memory import check_batch_fits
 
+_MIXED = 4  # images in a mosaic
+
 
 def is_sharded(trainer: Trainer) -> bool:
     """Whether the trainer uses FSDP."""
     return isinstance(trainer.strategy, ModelParallelStrategy)
+
+
+def _held_on_a_gpu(
+    model: Model, data: PlantData, examples: int, device: torch.device
+) -> dict[str, int]:
+    """The loss graphs, one for each number of slots that can occur; and the resident images."""
+    is_dense = model.task.labels.takes_windows and isinstance(model.head, MayBeStatic)
+    most = _MIXED * max(len(sample.labels) for sample in data.reader.usable)
+    graphs = max(1, most.bit_length() - 2) if is_dense and model.head.static else 0
+    pixels = examples * model.preprocessing.channels * model.preprocessing.canvas_size**2
+    fits = pixels < DEVICE_SHARE * free_memory(device) and data.cache not in ("disk", "none")
+    return {"loss_graphs": graphs, "resident": pixels if fits else 0}
 
 
 def check_trainable(model: Model, data: PlantData, trainer: Trainer, recomputes: bool) -> None:
@@ -45,6 +62,7 @@ def check_trainable(model: Model, data: PlantData, trainer: Trainer, recomputes:
             mixed="16" in trainer.precision,
             sharers=1 if device.type == "cuda" else trainer.num_devices,
             shards=trainer.world_size if is_sharded(trainer) else 1,
+            **_held_on_a_gpu(model, data, examples, device) if device.type == "cuda" else {},
         )
     dataset = data.dataset
     require(

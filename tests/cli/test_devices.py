@@ -1,6 +1,5 @@
 import json
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -111,7 +110,7 @@ def test_the_job_ends_when_a_rank_dies(rank):
             assert job.poll() is None and time.monotonic() < deadline
             time.sleep(0.2)
         ranks += ranks[0].children()
-        ranks[rank].send_signal(signal.SIGKILL)
+        ranks[rank].kill()
         printed = job.communicate(timeout=60)[0]  # the pipe stays open while any rank lives
         assert job.returncode != 0 and "Traceback" not in printed
     finally:

@@ -185,6 +185,7 @@ def test_a_photo_that_vanishes_is_named_and_the_run_goes_on_once_it_is_back(cli,
     assert "Finished" in cli(*FIT, "--out=run", "--resume")
 
 
+@pytest.mark.skipif(not hasattr(signal, "SIGUSR1"), reason="there is no SIGUSR1 here")
 def test_slurms_signal_saves_and_requeues_and_the_new_job_goes_on(cli, stop, tmp_path, monkeypatch):
     write(tmp_path / "bin/scontrol", '#!/bin/sh\necho "$@" > asked\n').chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")

@@ -22,6 +22,13 @@ def current_rank() -> Rank:
     return Rank(dist.get_rank(), dist.get_world_size()) if joined else ALONE
 
 
+def disband() -> None:
+    """End the job's exchanges. Every rank must call it, as NCCL's ranks wait for each other."""
+    if current_rank().of > 1:
+        dist.barrier()
+        dist.destroy_process_group()
+
+
 def summed(values: Tensor) -> Tensor:
     """The sum of a tensor over the ranks, with no read on the host. Every rank must call it."""
     if current_rank().of > 1:

@@ -1,35 +1,114 @@
 """What this machine can do, and the settings that follow from it."""
 
 import ctypes
+import os
 import platform
-from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
+import shutil
+import subprocess
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cache
 from typing import Any
 
 import psutil
 import torch
 from torch import nn
 
-from lightning_plants.core.errors import UserError
+from lightning_plants.core.errors import UserError, first_line
+from lightning_plants.core.messages import warn
+from lightning_plants.core.system.limits import memory_limits
+from lightning_plants.core.system.threads import cores
 
+_BUILDS = "https://pytorch.org/get-started/locally"
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
+def _run_kernel(device: torch.device) -> None:
+    """Raise unless this torch has code for the device. Merely allocating would not tell."""
+    with warnings.catch_warnings(action="ignore"):
+        torch.ones(2, device=device).sum().item()
+
+
+@cache
+def gpu_problem() -> str | None:
+    """Why an NVIDIA GPU here cannot be used, with the repair; None if it can, or if none is."""
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if torch.cuda.is_available():
+        try:
+            return _run_kernel(torch.device("cuda"))  # type: ignore[func-returns-value]
+        except RuntimeError as error:
+            cause = f"torch {torch.__version__} cannot run on it ({first_line(error)})"
+            return f"{cause}. If it is old, install the build for an earlier CUDA: {_BUILDS}"
+    if is_hidden or not (smi := shutil.which("nvidia-smi")):
+        return None
+    with suppress(OSError, subprocess.SubprocessError):
+        if subprocess.run([smi, "-L"], capture_output=True, timeout=10).stdout.startswith(b"GPU"):
+            if torch.version.cuda:
+                return (
+                    f"its driver is too old for CUDA {torch.version.cuda}. Update the driver, or "
+                    f"install the build of torch for an earlier CUDA: {_BUILDS}"
+                )
+            return f"torch {torch.__version__} is built without CUDA. Install it anew: {_BUILDS}"
+    return None
+
+
+@cache
 def default_device() -> torch.device:
-    """A CUDA GPU if there is one, otherwise the CPU."""
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """A CUDA GPU if there is one that works, otherwise the CPU."""
+    if problem := gpu_problem():
+        warn(f"Note: There is an NVIDIA GPU, but the CPU is used, as {problem}")
+    return torch.device("cuda" if torch.cuda.is_available() and not problem else "cpu")
 
 
 def chosen_device(name: torch.device | str | None) -> torch.device:
     """The device that a user names, or the default."""
+    respect_cores()
     try:
-        device = torch.device(name or default_device())
-        torch.empty(0, device=device)
-    except (RuntimeError, AssertionError) as error:
-        raise UserError(
-            f"There is no device '{name}' here. Give cpu, or a GPU as cuda:0."
-        ) from error
+        _run_kernel(device := torch.device(name or default_device()))
+    except (RuntimeError, AssertionError, ImportError) as error:
+        problem = str(name).startswith("cuda") and gpu_problem()
+        cause = (
+            f"The GPU cannot be used, as {problem}" if problem else "Give cpu, or a GPU as cuda:0."
+        )
+        raise UserError(f"There is no device '{name}' here. {cause}") from error
     return device
+
+
+def respect_cores() -> None:
+    """Keep torch's threads within the cores that a container, SLURM or the user allows."""
+    if torch.get_num_threads() > cores() and "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(cores())
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """A block in which a GPU's float32 convolutions keep all their bits, as a CPU's do."""
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    failed_on_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
+    return failed_on_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)
+
+
+@contextmanager
+def naming_lack_of_memory() -> Iterator[None]:
+    """Turn running out of memory while predicting into a message with the way out."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise UserError(
+            f"The model has run out of memory ({first_line(error).partition('. ')[0]}). Give a "
+            "smaller --batch_size, or --device cpu, or end what else uses the device."
+        ) from error
 
 
 def device_of(model: nn.Module) -> torch.device:
@@ -41,6 +120,8 @@ def describe_device(device: torch.device) -> str:
     """A GPU's name, or the CPU's with its thread count."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
+    if device.type == "mps":
+        return "Apple's GPU"
     name, threads = torch.cpu.get_capabilities().get("cpu_name"), torch.get_num_threads()
     return f"{name or platform.machine()} ({threads} CPU thread{'s' if threads > 1 else ''})"
 
@@ -77,17 +158,7 @@ def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
     used = psutil.Process().memory_info().rss
-    return min([psutil.virtual_memory().available, *(cap - used for cap in _cgroup_limits())])
-
-
-def _cgroup_limits() -> list[int]:
-    membership = Path("/proc/self/cgroup")
-    if not membership.exists():
-        return []
-    group = Path(membership.read_text().strip().rpartition(":")[2].lstrip("/"))
-    files = (Path("/sys/fs/cgroup", level, "memory.max") for level in (group, *group.parents))
-    limits = (file.read_text().strip() for file in files if file.exists())
-    return [int(limit) for limit in limits if limit.isdigit()]
+    return min([psutil.virtual_memory().available, *(cap - used for cap in memory_limits())])
 
 
 def keep_freed_memory() -> None:

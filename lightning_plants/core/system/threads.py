@@ -9,10 +9,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import cast
 
+from lightning_plants.core.system.limits import core_limits
+
 
 def cores() -> int:
     """The cores that this process may use, which on a cluster is not all of the machine's."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min([os.process_cpu_count() or 1, *core_limits()])
 
 
 def serial_blas() -> AbstractContextManager[object]:

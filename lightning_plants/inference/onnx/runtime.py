@@ -14,6 +14,8 @@ from lightning_plants.core.preprocessing import Preprocessing
 from lightning_plants.core.structures import Targets, by_image
 from lightning_plants.models.file import ModelFile
 
+_OF_THE_FILE = "InvalidProtobuf", "InvalidGraph", "InvalidArgument"  # among its errors
+
 
 def export_library(name: str) -> Any:
     try:
@@ -34,9 +36,9 @@ class _UpToTheCanvas(Preprocessing):
 
 
 class ExportedModel(nn.Module):
-    """A model that runs in ONNX Runtime: on a GPU with its CUDA build, or else on the CPU."""
+    """A model that runs in ONNX Runtime: on a CUDA `device` with that build, or on the CPU."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, device: torch.device | None = None) -> None:
         super().__init__()
         runtime = export_library("onnxruntime")
         options = runtime.SessionOptions()
@@ -45,15 +47,22 @@ class ExportedModel(nn.Module):
         # Between two batches the cores are needed to decode photos.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         wanted = ["CPUExecutionProvider"]
-        if torch.cuda.is_available():
+        if device and device.type == "cuda":
             wanted.insert(0, "CUDAExecutionProvider")
         providers = [name for name in wanted if name in runtime.get_available_providers()]
+        index = (device and device.index) or 0
+        settings = [{"device_id": index} if "CUDA" in name else {} for name in providers]
         try:
-            self._session = runtime.InferenceSession(path, options, providers)
+            self._session = runtime.InferenceSession(path, options, providers, settings)
         except Exception as error:  # it has a class for each status, with no common base
+            cause = first_line(error)[-200:]
+            if type(error).__name__ in _OF_THE_FILE:
+                raise UserError(
+                    f"{path} is damaged, or is not an ONNX file ({cause}). Export it again."
+                ) from error
             raise UserError(
-                f"{path} is damaged, or is not an ONNX file ({first_line(error)[-200:]}). "
-                "Export it again."
+                f"ONNX Runtime cannot open {path} ({cause}). Try --device cpu, upgrade "
+                "onnxruntime, or export it again."
             ) from error
         saved = ModelFile.described(path, self._session.get_modelmeta().custom_metadata_map)
         self.task, self.class_names, self.threshold = saved.task, saved.class_names, saved.threshold

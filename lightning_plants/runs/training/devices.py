@@ -40,6 +40,8 @@ def engine(asked: Any, accelerator: str) -> dict[str, Any]:
     from lightning.pytorch.plugins.environments import LightningEnvironment
     from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy, Strategy
 
+    from lightning_plants.core.system.hardware import gpu_problem
+
     job, devices, nodes = launched_job(), asked.devices, asked.num_nodes
     on_cpu = accelerator == "cpu"
     if isinstance(devices, str) and devices.removeprefix("-").isdecimal():
@@ -57,6 +59,7 @@ def engine(asked: Any, accelerator: str) -> dict[str, Any]:
     count = len(count.strip(",").split(",")) if isinstance(count, str) else count
     if accelerator in ("cuda", "gpu"):
         have = torch.cuda.device_count()
+        require(not gpu_problem(), f"The GPU cannot be used, as {gpu_problem()}")
         require(
             count <= have,
             f"--trainer.devices asks for {count} GPUs, and this machine shows {have}. Ask for "
@@ -79,7 +82,8 @@ def engine(asked: Any, accelerator: str) -> dict[str, Any]:
     if strategy == "fsdp":
         strategy = ModelParallelStrategy(world, 1, save_distributed_checkpoint=False)
     elif strategy == "ddp" or (strategy == "auto" and world > 1):
-        strategy = DDPStrategy(gradient_as_bucket_view=True)
+        backend = None if torch.distributed.is_nccl_available() else "gloo"  # as on Windows
+        strategy = DDPStrategy(gradient_as_bucket_view=True, process_group_backend=backend)
     # In a SLURM job that did not use srun, Lightning would wait for processes that nobody starts.
     unnamed = not any(hasattr(plugin, "main_address") for plugin in as_list(asked.plugins))
     environment = (

@@ -9,11 +9,12 @@ from contextlib import contextmanager, suppress
 
 from lightning_plants.core.errors import UserError, raised_in_user_code
 from lightning_plants.core.messages import warn
+from lightning_plants.core.system.hardware import is_out_of_memory
 from lightning_plants.runs.processes import end_by_signal
 from lightning_plants.runs.training.devices import leave_job
 from lightning_plants.training.callbacks.checkpoints import REQUEUE, Stopped
 from lightning_plants.training.callbacks.divergence import Diverged
-from lightning_plants.training.memory import is_out_of_memory, out_of_memory
+from lightning_plants.training.memory import out_of_memory
 
 _GRACE_SECONDS = 15
 _LOST_RANK = ("Connection closed by peer", "Connection reset by peer", "NCCL", "gloo")

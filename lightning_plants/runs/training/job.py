@@ -16,8 +16,9 @@ from lightning_plants.core import run_folder as files
 from lightning_plants.core.errors import require
 from lightning_plants.core.messages import by_caller, is_command_line, say
 from lightning_plants.core.run_folder import RunFolder
+from lightning_plants.core.system.distributed import disband
 from lightning_plants.core.system.files import write_text
-from lightning_plants.core.system.hardware import describe_device, keep_freed_memory
+from lightning_plants.core.system.hardware import describe_device, keep_freed_memory, respect_cores
 from lightning_plants.core.system.output_folder import PathLike
 from lightning_plants.datamodules.augment.pipeline import Augment
 from lightning_plants.datamodules.checksums import data_record
@@ -44,6 +45,7 @@ from lightning_plants.training.callbacks.checkpoints import LastCheckpoint, read
 from lightning_plants.training.callbacks.history import History
 from lightning_plants.training.callbacks.previews import Previews
 from lightning_plants.training.callbacks.progress import RunProgress
+from lightning_plants.training.lightning_internals import skip_exchange_at_exit
 
 
 class Job:
@@ -88,7 +90,9 @@ class Job:
     def run(self) -> RunFolder:
         """Train in this process. Every rank but the first ends here."""
         keep_freed_memory()
+        respect_cores()
         with quiet_lightning(), ExitStack() as held:
+            held.callback(skip_exchange_at_exit)  # after an early end the other ranks are gone
             self.trial = make_trainer(self.settings, [], logger=False)
             self.is_first, self.device = self.trial.is_global_zero, self.trial.strategy.root_device
             end_with_first_rank(self.trial)
@@ -221,6 +225,7 @@ class Job:
             for split in ("val", "test")
             if self.module.task.labels.has_truth(self.data.dataset.subset(split))
         }
+        disband()
         if self.folder is None:
             return
         if self.module.task.is_measured:

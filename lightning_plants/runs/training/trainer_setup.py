@@ -26,6 +26,7 @@ _REMARKS = (
     ".*`srun` command is available.*",
     "GPU available but not used.*",
     "train_dataloader yielded None.*",  # to resume with a validation
+    ".*AccumulateGrad node's stream.*",  # DDP is built on a side stream
     ".*callbacks used to create the checkpoint need to be added.*",
 )
 

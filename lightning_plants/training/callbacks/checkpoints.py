@@ -26,6 +26,7 @@ from lightning_plants.training.module import PlantModule
 
 REQUEUE = getattr(signal, "SIGUSR1", None)  # what SLURM is asked to send before the time is up
 _SECONDS = 60.0
+_STEPS_ON_GPUS = 16
 _SHARE = 0.02  # of the run's time, at most
 
 
@@ -79,7 +80,9 @@ class LastCheckpoint(Callback):
     def on_train_batch_start(
         self, trainer: Trainer, module: PlantModule, batch: Any, index: int
     ) -> None:
-        if index and index % trainer.accumulate_grad_batches == 0:
+        # The ranks' agreement makes the host wait for their GPUs, so it is not sought at each step.
+        steps = _STEPS_ON_GPUS if trainer.world_size > 1 and module.device.type == "cuda" else 1
+        if index and index % (steps * trainer.accumulate_grad_batches) == 0:
             self._save_if_wanted(trainer, module, Position(trainer.current_epoch, index))
             self._stop_if_asked()
 
