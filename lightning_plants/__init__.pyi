@@ -36,6 +36,7 @@ from .models.model import create_backbone as create_backbone
 from .runs.audit import audit as audit, available as available
 from .runs.compare import compare as compare
 from .runs.crossval import crossval as crossval
+from .runs.doctor import doctor as doctor
 from .runs.explain import explain as explain
 from .runs.export import export as export
 from .runs.fit import fit as fit

@@ -1,4 +1,4 @@
-"""The commands that look at a folder of photos, or at what is installed."""
+"""The commands that look at a folder of photos, or at the machine."""
 
 from lightning_plants.cli.options import Parser
 
@@ -26,6 +26,12 @@ def audit_command(parser: Parser, args: list[str]) -> int:
     parser.option("--data.tile", "N", "likewise", int)
     parser.data_options()
     return parser.call("audit", args)
+
+
+def doctor_command(parser: Parser, args: list[str]) -> int:
+    parser.switch("--full", "also each config, two ranks, export, and a GPU's benchmarks")
+    parser.json()
+    return parser.call("doctor", args)
 
 
 def list_command(parser: Parser, args: list[str]) -> int:

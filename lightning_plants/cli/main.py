@@ -28,6 +28,7 @@ COMMANDS = {
     "app": ("folders", "Recognise and label photos in the browser"),
     "audit": ("folders", "Check a folder: its format, counts, faults, groups and leaks"),
     "profile": ("training", "Measure a model's parameters, MACs, latency and memory"),
+    "doctor": ("folders", "Check this machine, and print what a bug report needs"),
     "list": ("folders", "List the backbones, necks, heads, tasks and configs"),
 }
 _USAGE = """usage: lightning COMMAND [--help] [--debug] ...
