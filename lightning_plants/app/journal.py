@@ -30,6 +30,10 @@ _TABLES = """
 """
 
 
+class JournalFault(UserError):
+    """The journal cannot be written. The page keeps its edits, and sends them again."""
+
+
 class Journal:
     """One user's database for one folder. It lies in the cache folder, where no limit evicts it."""
 
@@ -52,7 +56,7 @@ class Journal:
             with self._lock:
                 yield
         except sqlite3.DatabaseError as error:
-            raise UserError(
+            raise JournalFault(
                 f"{self._file} cannot be used ({error}). Make room; or remove it, which loses the "
                 "unsaved work and the history, and no saved label."
             ) from error

@@ -9,6 +9,7 @@ from fastapi.staticfiles import StaticFiles
 
 from lightning_plants.app import routes
 from lightning_plants.app.guard import MAX_UPLOAD_MB, Access, Guard
+from lightning_plants.app.journal import JournalFault
 from lightning_plants.app.photos import Gone
 from lightning_plants.app.routes import as_json
 from lightning_plants.app.session import Session
@@ -17,7 +18,7 @@ from lightning_plants.core.errors import UserError
 from lightning_plants.inference.drawing import COLOURS
 
 _STATIC = Path(__file__).parent / "static"
-_STATUS: dict[type, int] = {Conflict: 409, Gone: 410}
+_STATUS: dict[type, int] = {Conflict: 409, Gone: 410, JournalFault: 503}
 
 
 def make_app(session: Session, access: Access) -> FastAPI:

@@ -84,6 +84,17 @@ def test_work_outlives_a_stopped_server_and_a_closed_tab(new_user, start):
     assert len(saved()) == 3
 
 
+def test_an_edit_waits_while_the_journal_cannot_be_written(user, start):
+    user.open(app := start(bare_folder(), format="yolo")).add_class("a")
+    journal = app.session.desk.journal
+    journal._run("PRAGMA query_only = ON")
+    user.draw(2, 2, 12, 12)
+    user.sees("#message", "Make room")
+    journal._run("PRAGMA query_only = OFF")
+    user.wait().press("Control+s").wait()
+    assert saved() == [("a", [2, 2, 12, 12])]
+
+
 def test_another_format_keeps_the_work_or_is_refused(new_user, start):
     app = start(bare_folder())
     user, other = new_user().open(app), new_user().open(app)
