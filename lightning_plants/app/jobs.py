@@ -16,9 +16,12 @@ import psutil
 
 from lightning_plants.app.labels import Labels
 from lightning_plants.app.workspace import Workspace
+from lightning_plants.configs import shipped
 from lightning_plants.core.errors import require
+from lightning_plants.core.labels import BOXES, IMAGE_CLASS, OUTLINES, PIXEL_CLASSES, POINTS
 from lightning_plants.core.run_folder import REPORT
 from lightning_plants.core.tables import as_written
+from lightning_plants.core.task import tasks_reading
 
 _LINES, _ROWS = 14, 200  # that the page shows
 _DONE = 0, 3  # the latter with some photos left out
@@ -38,11 +41,14 @@ def configs_for(labels: Sequence[Labels]) -> list[str]:
     shapes = [shape for own in labels for shape in own.objects]
     kinds = Counter("outline" if x.outlines else "point" if x.is_point else "box" for x in shapes)
     if not shapes:
-        return ["classify"] if any(own.label for own in labels) else []
-    if kinds["point"] > len(shapes) / 2:
-        return ["count"]
-    boxes = ["detect", "detect_fast", "detect_large", "count"]
-    return ["segment", "semantic", *boxes] if kinds["outline"] == len(shapes) else boxes
+        readable = [IMAGE_CLASS] if any(own.label for own in labels) else []
+    elif kinds["point"] > len(shapes) / 2:
+        readable = [POINTS]
+    else:
+        readable = [OUTLINES, PIXEL_CLASSES] * (kinds["outline"] == len(shapes)) + [BOXES, POINTS]
+    tasks = [task for kind in readable for task in tasks_reading(kind)]
+    # The recommended configs are named after their tasks.
+    return [name for task in tasks for name in shipped() if name.partition("_")[0] == task]
 
 
 def data_options(workspace: Workspace) -> list[str]:

@@ -21,14 +21,15 @@ from lightning_plants.configs import shipped
 from lightning_plants.core.errors import first_line, plural, require
 from lightning_plants.core.labels import BOXES, IMAGE_CLASS
 from lightning_plants.core.outcome import Outcome
+from lightning_plants.core.registry import TASKS
 from lightning_plants.core.run_folder import RunFolder
 from lightning_plants.core.system.files import cache_folder
 from lightning_plants.core.system.threads import cores, with_progress
 from lightning_plants.core.version import __version__
 
-_OF_EACH_TASK = "classify", "count", "detect", "mae_pretrain", "regress", "segment", "semantic"
 _LIBRARIES = "torch", "torchvision", "lightning", "timm", "numpy", "pillow"
 _PROBED_MODEL = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
+_TRIED = "detect_fast"  # on two ranks, and exported
 _DATA = {"sample_scenes": 32, "image_size": 64}
 _TRAINER = {"max_epochs": 2, "logger": False, "enable_checkpointing": False}
 _LOSS_TOLERANCE = 0.05  # between a captured and an eager epoch, in mixed precision
@@ -81,10 +82,17 @@ def anonymous(text: str) -> str:
     return text
 
 
+def _of_each_task() -> list[str]:
+    """The config that is named after each shipped task, or else whose name ends in it."""
+    named = [name for name in shipped() if name in TASKS.names()]
+    rest = set(TASKS.names()).difference(named)
+    return named + [name for name in shipped() if name.rpartition("_")[2] in rest]
+
+
 def _plan(scratch: Path, full: bool, deadline: float) -> Iterator[tuple[str, Callable[[], str]]]:
     yield from {"versions": _versions, "cpu": _cpu, "gpu": _gpu, "video": _video}.items()
     yield from {"hub": _hub, "cache": _cache}.items()
-    for config in shipped() if full else _OF_EACH_TASK:
+    for config in shipped() if full else _of_each_task():
         yield config, partial(_training, config, scratch)
     if full:
         yield "two ranks", partial(_two_ranks, scratch)
@@ -195,7 +203,7 @@ def _two_ranks(scratch: Path) -> str:
     sections = {"data": _DATA, "trainer": _TRAINER | {"devices": 2}}
     options = [f"--{name}.{k}={v}" for name, own in sections.items() for k, v in own.items()]
     out = f"--out={scratch / 'ranks'}"
-    _python("lightning_plants", "fit", "-c", "detect", out, *options, seconds=240)
+    _python("lightning_plants", "fit", "-c", _TRIED, out, *options, seconds=240)
     return f"DDP trains and ends on two {'GPUs' if on_gpu else 'CPU cores'}."
 
 
@@ -206,7 +214,7 @@ def _export(scratch: Path) -> str:
 
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise _Missing("The export extra is not installed.")
-    export(scratch / "detect")
+    export(scratch / _TRIED)
     return "The ONNX file agrees with its model."
 
 

@@ -18,7 +18,7 @@ def test_what_is_missing_is_reported_and_is_no_failure(cli, monkeypatch):
     def no_video():
         raise lp.UserError(f"No libGL in {Path.home() / 'lib'}.")
 
-    monkeypatch.setattr(doctor, "_OF_EACH_TASK", ["classify"])
+    monkeypatch.setattr(doctor, "_of_each_task", lambda: ["classify"])
     monkeypatch.setattr("lightning_plants.inference.video.libraries", no_video)
     checks = json.loads(cli("doctor", "--json"))["checks"]
     assert checks["video"] == {"status": "missing", "text": "No libGL in <path>"}
@@ -41,7 +41,7 @@ def test_a_failure_is_named_without_paths_or_names(monkeypatch):
 
 @pytest.mark.slow
 def test_the_full_check_adds_ranks_and_export(monkeypatch):
-    monkeypatch.setattr(doctor, "shipped", lambda: ["detect"])
+    monkeypatch.setattr(doctor, "shipped", lambda: ["detect_fast"])
     monkeypatch.setattr(doctor, "_BENCHMARKS", {})
     outcome = lp.doctor(full=True)
     assert outcome.is_complete and outcome["checks"]["export"]["status"] == "ok", str(outcome)

@@ -63,7 +63,10 @@ def _stand_in(monkeypatch):
 def model_of(config):
     """The model of a config's sample."""
     settings = yaml.safe_load(shipped()[config].read_text())
-    own, sample = settings["model"]["init_args"], settings["sample"]["model"]["init_args"]
+    own, sample = (
+        settings["model"]["init_args"],
+        settings["sample"].get("model", {}).get("init_args", {}),
+    )
     options = (
         own | {f"{x}_options": None for x in ("backbone", "neck", "head") if x in sample} | sample
     )
