@@ -10,7 +10,7 @@ from PIL import Image, ImageColor
 
 import lightning_plants as lp
 from browsing import bare_folder, expect
-from helpers import narrow_model, noise, objects, save_turned, table, write
+from helpers import narrow_model, noise, objects, save_turned, snapshot, table, write
 from lightning_plants.datamodules.synthetic.sample import sample_folder
 from lightning_plants.datamodules.synthetic.scenes import draw_scene
 from lightning_plants.inference.drawing import colour_of
@@ -206,6 +206,11 @@ def test_from_labels_to_proposals_a_trained_model_and_a_table(user, start, monke
     train()
     page.click("#stop-training")
     user.sees("#training-job", "Stopped")
+    before = snapshot(Path("data"))
+    train()
+    app.session.jobs["training"]._process.kill()
+    user.sees("#training-job", "Failed")
+    assert snapshot(Path("data")) == before
     train()
     user.sees("#training-job", "Finished: ")
     with page.context.expect_page() as opened:
