@@ -104,7 +104,7 @@ class Evaluation:
 def score_model(model: Any, loader: BatchLoader) -> Evaluation:
     """Score a saved model on a split in float32, as prediction runs, so that machines agree."""
     model.eval().to(loader.pixels.device, memory_format=torch.channels_last)
-    with without_tf32():
+    with without_tf32:
         return Evaluation(model).run(loader)
 
 

@@ -116,7 +116,7 @@ class Pipeline:
         if not canvases:
             return []
         threshold = self.threshold * (seams.PIECE_SHARE if self.preprocessing.tile else 1)
-        with self.timed("model"), torch.no_grad(), without_tf32(), naming_lack_of_memory():
+        with self.timed("model"), torch.no_grad(), without_tf32, naming_lack_of_memory():
             pixels = torch.from_numpy(np.stack(canvases)).to(self.device).permute(0, 3, 1, 2)
             images = self.preprocessing.normalise(pixels)
             return list(zip(*self.model.predict_with_unknown(images, threshold), strict=True))

@@ -56,7 +56,7 @@ def has_norms_to_fold(module: nn.Module) -> bool:
 
 
 @torch.no_grad()
-@without_tf32()  # whose rounding would fail the comparison
+@without_tf32  # whose rounding would fail the comparison
 def fold_fixed_norms(
     module: nn.Module, image_size: int, undo: ExitStack | None = None, channels: int = 3
 ) -> None:

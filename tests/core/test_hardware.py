@@ -1,6 +1,7 @@
 """Choosing a device and a number of threads, on machines that stand-ins play."""
 
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 import torch
@@ -66,7 +67,19 @@ def test_cores_keep_to_a_containers_and_slurms_limits(
     assert cores() == expected
 
 
-def test_prediction_keeps_float32_and_names_a_lack_of_memory():
+def test_blocks_that_overlap_as_two_threads_do_leave_tf32_as_it_was(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    first, second = ExitStack(), ExitStack()
+    for block in (first, second):
+        block.enter_context(hardware.without_tf32)
+    first.close()
+    assert torch.backends.cudnn.conv.fp32_precision == "ieee"
+    second.close()
+    assert torch.backends.cudnn.allow_tf32  # which export reads
+
+
+def test_prediction_keeps_float32_and_names_a_lack_of_memory(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
     model, seen, convolutions = small_model(), [], torch.backends.cudnn.conv
 
     def run_out(*_):

@@ -5,9 +5,16 @@ import os
 import platform
 import shutil
 import subprocess
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import (
+    AbstractContextManager,
+    ContextDecorator,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from functools import cache
 from typing import Any
 
@@ -81,15 +88,31 @@ def respect_cores() -> None:
         torch.set_num_threads(cores())
 
 
-@contextmanager
-def without_tf32() -> Iterator[None]:
-    """A block in which a GPU's float32 convolutions keep all their bits, as a CPU's do."""
-    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
-    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
-    try:
-        yield
-    finally:
-        convolutions.fp32_precision = before
+class _WithoutTf32(ContextDecorator):
+    """A block in which a GPU's float32 convolutions keep all their bits, as a CPU's do.
+
+    The setting is the whole process's, so the first thread in sets it and the last out restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._before = threading.Lock(), 0, ""
+
+    def __enter__(self) -> None:
+        convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+        with self._lock:
+            self._inside += 1
+            if not self._before and torch.cuda.is_initialized():
+                self._before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+
+    def __exit__(self, *_: object) -> None:
+        convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+        with self._lock:
+            self._inside -= 1
+            if self._before and not self._inside:
+                convolutions.fp32_precision, self._before = self._before, ""
+
+
+without_tf32 = _WithoutTf32()
 
 
 def is_out_of_memory(error: BaseException) -> bool:
