@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from lightning_plants.app.classes import Classes
 from lightning_plants.app.labels import Labels
-from lightning_plants.app.workspace import DONE, Conflict, Workspace
+from lightning_plants.app.workspace import DONE, Conflict, Workspace, check_holds, holds
 from lightning_plants.core.errors import UserError, require
 from lightning_plants.datamodules.disk_cache import digest
 
@@ -118,7 +118,7 @@ class Desk:
             sheet = self.sheet(name := self.name_of(key))
             if parent not in (None, sheet.revision):
                 raise Conflict(f"The labels of {name} have changed since this page opened them.")
-            self.workspace.check_holds(labels)
+            check_holds(self.workspace.format, labels)
             step = Step(before={key: sheet.labels}, after={key: labels})
             with self.journal.together():
                 self.journal.add_step(edit, step.model_dump_json())
@@ -167,18 +167,13 @@ class Desk:
         """Set the format of a folder with no labels yet, unless unsaved ones would not fit it."""
         with self.lock:
             workspace, before = self.workspace, self.workspace.format
-            drafts = [self.sheet(workspace.photos[number]).labels for number in self.drafts()]
-            had_objects, had_points = bool(workspace.store), workspace.holds()["points"]
-            workspace.choose(format)
             try:
-                for labels in drafts:
-                    workspace.check_holds(labels)
-                    has_points = had_points and any(x.is_point for x in labels.objects)
-                    require(not has_points or workspace.holds()["points"], "It holds no points.")
+                for number in (drafts := self.drafts()):
+                    check_holds(format, self.sheet(workspace.photos[number]).labels)
             except UserError as error:
-                workspace.choose("csv" if before == "folders" else before)
                 raise UserError(f"{error} Undo what you have labelled first.") from error
-            if had_objects != bool(workspace.store) and not drafts:
+            workspace.choose(format)
+            if holds(before)["objects"] != holds(format)["objects"] and not drafts:
                 self.journal.drop_steps()
                 if before == "folders":
                     self.classes.forget()

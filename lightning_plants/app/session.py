@@ -15,7 +15,7 @@ from lightning_plants.app.labels import Labels
 from lightning_plants.app.learning.tutor import Tutor
 from lightning_plants.app.outliner import Outliner
 from lightning_plants.app.photos import Photos
-from lightning_plants.app.workspace import DONE, Workspace
+from lightning_plants.app.workspace import DONE, Workspace, holds
 from lightning_plants.core.errors import UserError, require
 from lightning_plants.core.samples import evenly
 from lightning_plants.core.system.output_folder import PathLike
@@ -262,7 +262,7 @@ class Session:
                 "format": workspace.format,
                 "may_choose": workspace.may_choose,
                 "notes": workspace.notes,
-                "holds": workspace.holds(),
+                "holds": holds(workspace.format),
                 "statuses": workspace.statuses(),
                 "drafts": desk.drafts(),
                 "classes": list(desk.classes.slots.items()),

@@ -42,6 +42,32 @@ def _version(part: bytes | None) -> str:
     return "none" if part is None else hashlib.sha256(part).hexdigest()[:20]
 
 
+def holds(format: str) -> dict[str, bool]:
+    """The kinds of label that the app can write in a format."""
+    store = STORES.get(format)
+    return {
+        "classes": format in ("csv", "folders"),
+        "objects": bool(store),
+        "outlines": bool(store and store.has_outlines),
+        "points": bool(store and store.has_points),
+    }
+
+
+def check_holds(format: str, edited: Labels) -> None:
+    """Refuse labels of a kind that a format cannot hold."""
+    held = holds(format)
+    require(any(held.values()), f"The app writes {', '.join(STORES)} and csv labels, not {format}.")
+    has = {
+        "classes": edited.label,
+        "objects": edited.objects,
+        "outlines": any(shape.outlines for shape in edited.objects),
+        "points": any(shape.id is None and shape.is_point for shape in edited.objects),
+    }
+    for kind in has:
+        what = "classes of whole images" if kind == "classes" else kind
+        require(held[kind] or not has[kind], f"The {format} format holds no {what}.")
+
+
 class Workspace:
     """The photos and labels of one folder. Its methods may be called from several threads."""
 
@@ -87,7 +113,7 @@ class Workspace:
                     f"There is no COCO file to add to. Choose from {', '.join(CHOICES)}.",
                 )
                 self.store = STORES[self.format](self.source, self.disk)
-        elif self.format in ("csv", "folders"):
+        elif holds(self.format)["classes"]:
             self.classes = ImageClasses(self.source, self.disk, self.format == "folders")
 
     @cached_property
@@ -114,16 +140,6 @@ class Workspace:
             self.format, self.store, self.classes, self._statuses = format, None, None, None
             self._open()
             self.journal.set("format", format)
-
-    def holds(self) -> dict[str, bool]:
-        """The kinds of label that its format can hold."""
-        store = self.store
-        return {
-            "classes": bool(self.classes),
-            "objects": bool(store),
-            "outlines": bool(store and store.has_outlines),
-            "points": bool(store and store.has_points),
-        }
 
     def file_of(self, name: str) -> str | None:
         """The file that a photo's labels are written to."""
@@ -227,23 +243,6 @@ class Workspace:
                 shape.assisted = True
             return Labels(objects=objects, is_done=part is not None, base=version)
 
-    def check_holds(self, edited: Labels) -> None:
-        """Refuse labels of a kind that the folder's format cannot hold."""
-        require(
-            bool(self.store or self.classes),
-            f"The app writes {', '.join(STORES)} and csv labels, not {self.format}.",
-        )
-        store, kind = self.store, f"The {self.format} format holds"
-        require(not (store and edited.label), f"{kind} objects, and no class of a whole image.")
-        require(
-            bool(store) or not edited.objects, f"{kind} a class for each image, and no objects."
-        )
-        require(
-            not any(shape.outlines for shape in edited.objects)
-            or bool(store and store.has_outlines),
-            f"{kind} boxes, and no outlines.",
-        )
-
     def save(self, edited: Mapping[str, Labels]) -> None:
         """Save these photos' labels.
 
@@ -253,7 +252,7 @@ class Workspace:
         with self.lock:
             assisted = dict(self._progress.assisted)
             for name, own in edited.items():
-                self.check_holds(own)
+                check_holds(self.format, own)
                 count = sum(x.assisted for x in own.objects) + bool(own.label and own.assisted)
                 assisted[name] = count
             if self.classes:

@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 import lightning_plants as lp
-from helpers import labelled_folder, noise, objects, said, snapshot, write
+from helpers import class_folders, labelled_folder, noise, objects, said, snapshot, write
 from lightning_plants.app.desk import Desk, key_of
 from lightning_plants.app.labels import Labels, Shape
 from lightning_plants.app.review import disagreement
@@ -147,3 +147,12 @@ def test_a_sure_find_without_a_label_outranks_a_crowds_misses():
     unlabelled = verdict([(box, 0.8) for box in crowd[:2]], crowd[:1])
     assert unlabelled.rank > missed.rank and unlabelled.boxes == [crowd[1]]
     assert verdict([(crowd[0], 0.9), (crowd[1], 0.1)], crowd[:1]) is None
+
+
+def test_a_refused_format_leaves_class_folders_as_they_were(tmp_path):
+    desk = desk_of(class_folders(tmp_path, 2))
+    edit(desk, "fern/plant0_a.jpg", False, label="moss")
+    with pytest.raises(lp.UserError, match="no classes of whole images"):
+        desk.choose_format("yolo")
+    assert desk.workspace.format == desk_of(tmp_path).workspace.format == "folders"
+    assert desk.sheet("rush/plant0_a.jpg").labels.label == "rush"
