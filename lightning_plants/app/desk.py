@@ -130,16 +130,11 @@ class Desk:
             names = [self.workspace.photos[n] for n in self.drafts()] if names is None else names
             sheets = {name: sheet for name in names if (sheet := self.sheet(name)).is_draft}
             for name, sheet in sheets.items():
-                has_changed = sheet.version != self.workspace.version(name)
-                if has_changed and not (overwrites or self._is_written(name, sheet)):
+                if not overwrites and sheet.version != self.workspace.version(name):
                     raise Conflict(
                         f"The labels of {name} have changed on disk since you opened them."
                     )
             self._write(sheets)
-
-    def _is_written(self, name: str, sheet: Sheet) -> bool:
-        """Whether a draft is in its file already, as after a kill just after a save."""
-        return self.workspace.load(name, False).is_like(sheet.labels)
 
     def _write(self, sheets: Mapping[str, Sheet]) -> None:
         if not sheets:

@@ -14,7 +14,7 @@ from lightning_plants.datamodules.disk_cache import digest
 from lightning_plants.datamodules.formats.class_names import tidy
 from lightning_plants.datamodules.formats.records import Thing
 from lightning_plants.datamodules.formats.source import MAX_OBJECTS, enclosing_box
-from lightning_plants.datamodules.formats.writing import rounded
+from lightning_plants.datamodules.formats.writing import coco_geometry, rounded
 from lightning_plants.datamodules.shapes import turn_points, unturn_points
 
 Point = tuple[FiniteFloat, FiniteFloat]
@@ -31,6 +31,11 @@ class Shape(BaseModel):
     outlines: list[Annotated[list[Point], Field(min_length=3)]] = []
     fixed: bool = False
     assisted: bool = False  # a model proposed or outlined it
+
+    @property
+    def area(self) -> float:
+        outlines = list(map(np.array, self.outlines))
+        return coco_geometry(Thing("_", list(self.box), outlines))["area"]
 
     @property
     def is_point(self) -> bool:
@@ -72,8 +77,11 @@ class Labels(BaseModel):
         """Whether the two say the same, though a file may have rounded or reordered them."""
         if sorted(self.names) != sorted(other.names):
             return False
-        edges = (np.sort(np.reshape([s.box for s in x.objects], (-1, 4)), 0) for x in (self, other))
-        return np.allclose(next(edges), next(edges), atol=1)
+        own, others = (
+            np.sort(np.reshape([(*s.box, s.area) for s in x.objects], (-1, 5)), 0)
+            for x in (self, other)
+        )
+        return np.allclose(own, others, rtol=1e-4, atol=1)
 
 
 def shape_of(thing: Thing, turn: Header | None = None, **fields: object) -> Shape:

@@ -156,3 +156,20 @@ def test_a_refused_format_leaves_class_folders_as_they_were(tmp_path):
         desk.choose_format("yolo")
     assert desk.workspace.format == desk_of(tmp_path).workspace.format == "folders"
     assert desk.sheet("rush/plant0_a.jpg").labels.label == "rush"
+
+
+def test_an_outline_that_changed_on_disk_within_its_box_is_not_overwritten(tmp_path):
+    def outlined(x):
+        return [
+            Shape(name="a", box=(0, 0, 40, 40), outlines=[[(0, 0), (40, 0), (40, 40), (x, 30)]])
+        ]
+
+    write(tmp_path / "a.jpg", noise(0))
+    edit(desk := desk_of(tmp_path, "labelme"), "a.jpg", objects=outlined(5))
+    Workspace(tmp_path).save({"a.jpg": Labels(objects=outlined(20))})
+    with pytest.raises(lp.UserError, match="changed elsewhere"):
+        desk.step(backwards=True)
+    edit(desk, "a.jpg", False, objects=outlined(10))
+    Workspace(tmp_path).save({"a.jpg": Labels(objects=outlined(15))})
+    with pytest.raises(Conflict):
+        desk.save()
