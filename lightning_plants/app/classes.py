@@ -1,7 +1,7 @@
 """A folder's classes as the page knows them. Each has a slot, which gives its key and colour."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from lightning_plants.app.workspace import Workspace
 from lightning_plants.core.errors import require
@@ -33,6 +33,11 @@ class Classes:
             taken = set(self._slots.values())
             free = (slot for slot in itertools.count() if slot not in taken)
             self._keep(self._slots | dict(zip(new, free, strict=False)))
+
+    def learn_of_photo(self, names: Sequence[str]) -> None:
+        """Likewise for a photo's classes. If one is new, those that the folder lists go first."""
+        if not self._slots.keys() >= set(names):
+            self.learn([*self._workspace.names(), *names])
 
     def spelled(self, typed: str, other_than: str | None = None) -> str:
         """The class that a typed name means. Training refuses two that differ only in case."""

@@ -98,7 +98,7 @@ class Desk:
                 sheet = kept
             else:
                 sheet = self._from_disk(name, kept.labels.settled)
-            self.classes.learn([*self.workspace.names(), *sheet.labels.names])
+            self.classes.learn_of_photo(sheet.labels.names)
             return sheet
 
     def labels(self, name: str) -> Labels:
@@ -251,27 +251,34 @@ class Desk:
             return {"number": self._numbers[next(iter(step.before))]}
 
     def _play(self, step: Step, backwards: bool) -> None:
-        store, recast, revision = self.workspace.store, step.recast, uuid.uuid4().hex
-        sheets = {}
+        revision, sheets = uuid.uuid4().hex, {}
         for key, labels in (step.before if backwards else step.after).items():
             sheet = self.sheet(name := self.name_of(key))
             sheets[name] = sheet.model_copy(update={"labels": labels, "revision": revision})
-        if not step.is_saved:
+        if step.recast:
+            self._play_recast(step.recast, sheets, backwards)
+        elif step.is_saved:
+            self._write(sheets)
+        else:
             for name, sheet in sheets.items():
                 self._keep(name, sheet)
-            return
-        gone, come = (recast.old, recast.new) if recast else (None, None)
-        gone, come = (come, gone) if backwards else (gone, come)
-        if store and recast and recast.is_renaming:
-            store.rename(gone or "", come or "")
-        elif store and recast and backwards:
-            store.reinstate(recast.old, recast.places)
-        self._write(sheets)
-        if not recast:
-            return
-        if store and not (recast.is_renaming or backwards):
-            recast.places = store.retire(recast.old)
-        if gone and (recast.is_renaming or not backwards):
-            self.classes.place(gone, None)
-        if come and (recast.is_renaming or backwards):
-            self.classes.place(come, recast.slot)
+
+    def _play_recast(self, recast: Recast, sheets: Mapping[str, Sheet], backwards: bool) -> None:
+        """Write the photos' labels. A class is declared before they use it, and retired after."""
+        store, old, new = self.workspace.store, recast.old, recast.new
+        if recast.is_renaming and new:
+            old, new = (new, old) if backwards else (old, new)
+            if store:
+                store.rename(old, new)
+            self._write(sheets)
+            self.classes.place(old, None)
+            self.classes.place(new, recast.slot)
+        elif backwards:
+            if store:
+                store.reinstate(old, recast.places)
+            self._write(sheets)
+            self.classes.place(old, recast.slot)
+        else:
+            self._write(sheets)
+            recast.places = store.retire(old) if store else {}
+            self.classes.place(old, None)

@@ -1,6 +1,7 @@
 """The pictures that the page asks for: the folder's photos, and uploads."""
 
 import threading
+import time
 import zlib
 from functools import lru_cache
 from pathlib import Path
@@ -26,6 +27,7 @@ class Photos:
 
     def __init__(self, workspace: Workspace | None) -> None:
         self._workspace, self._uploads = workspace, dict[int, bytes]()
+        self.last_shown = 0.0  # when the page last asked for a picture, by `time.monotonic`
         self._decoded, self._decoding = lru_cache(2)(self._decode), threading.Lock()
 
     def name(self, number: int) -> str:
@@ -72,6 +74,7 @@ class Photos:
 
     def picture(self, number: int, side: int, window: tuple[int, ...] | None = None) -> Image.Image:
         """A photo or a window of it, upright and at most `side` px long."""
+        self.last_shown = time.monotonic()
         if not window:
             # A JPEG decodes fastest at a half or a quarter, so somewhat less than `side` will do.
             image = self.frame(number).load(within(side * 2 // 3))[0]

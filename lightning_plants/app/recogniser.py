@@ -35,6 +35,7 @@ class Recogniser:
         """What the page needs to know of the model."""
         task = self.model.task
         return {
+            "path": str(self.source),
             "threshold": self.model.threshold,
             "class_names": self.model.class_names,
             "lowest": self.lowest,

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lightning_plants.app.labels import Labels
+from lightning_plants.app.photos import Photos
 from lightning_plants.core.errors import UserError
 
 _COURTESY_SECONDS = 0.5  # for which ranking rests after the user has asked for something
@@ -84,13 +85,14 @@ def disagreement(
 class Ranking:
     """Judges photos in the background, for as long as a page keeps asking."""
 
-    def __init__(
-        self, judge: Callable[[int], Verdict | None], last_request: Callable[[], float]
-    ) -> None:
-        self._judge, self._last_request = judge, last_request
+    def __init__(self, judge: Callable[[int], Verdict | None], photos: Photos) -> None:
+        self._judge, self._photos = judge, photos
         self._verdicts: dict[int, Verdict | None] = {}
         self._thread: threading.Thread | None = None
         self._asked = 0.0
+
+    def stop(self) -> None:
+        self._asked = -math.inf
 
     def forget(self, numbers: Iterable[int]) -> None:
         for number in numbers:
@@ -121,7 +123,7 @@ class Ranking:
 
     def _work(self, numbers: Sequence[int]) -> None:
         for number in numbers:
-            while time.monotonic() < self._last_request() + _COURTESY_SECONDS:
+            while time.monotonic() < self._photos.last_shown + _COURTESY_SECONDS:
                 time.sleep(0.1)
             if time.monotonic() > self._asked + 90:  # a hidden tab asks once a minute
                 return

@@ -41,7 +41,7 @@ class Session:
         self._tutor = Tutor(self._desk, self.photos, device) if self._desk else None
         self.outliner = Outliner(self.photos, device)
         self._loading: Future[Recogniser] | None = None
-        self._model_path, self._last_request, self._lock = "", 0.0, threading.RLock()
+        self._lock = threading.RLock()
         self._source = "model" if model else self._setting("source", "learner")  # of proposals
         self.jobs: dict[str, jobs.Job] = {}  # the latest `training` and `table`
         self._awaited: jobs.Job | None = None  # the training whose model is to be loaded
@@ -68,6 +68,8 @@ class Session:
     def close(self) -> None:
         for job in self.jobs.values():
             job.stop()
+        for ranking in self.rankings.values():
+            ranking.stop()
         self.outliner.close()
         if self._tutor:
             self._tutor.close()
@@ -85,7 +87,7 @@ class Session:
             except Exception as error:
                 future.set_exception(error)
 
-        self._loading, self._model_path, self._parts = future, str(model), parts
+        self._loading, self._parts = future, parts
         self._forget_model()
         threading.Thread(target=work, daemon=True).start()
         return future
@@ -93,8 +95,8 @@ class Session:
     def _forget_model(self) -> None:
         self._found = lru_cache(64)(lambda number, _: self.recogniser.propose(self.frame(number)))
         self.rankings = {
-            "doubt": review.Ranking(self._doubt, lambda: self._last_request),
-            "disagreement": review.Ranking(self._disagreement, lambda: self._last_request),
+            "doubt": review.Ranking(self._doubt, self.photos),
+            "disagreement": review.Ranking(self._disagreement, self.photos),
         }
 
     @property
@@ -115,7 +117,6 @@ class Session:
 
     def found(self, number: int) -> dict[str, Any]:
         """What the trained model finds in a photo, cached until its file changes."""
-        self._last_request = time.monotonic()
         return self._found(number, self.photos.stamp(number))
 
     # Proposals and review.
@@ -129,16 +130,14 @@ class Session:
         return self._tutor.proposals(number, ahead) if self._tutor else None
 
     def _doubt(self, number: int) -> review.Verdict:
-        model = self.recogniser
-        return review.doubt(model.propose(self.frame(number)), model.model.threshold)
+        return review.doubt(self.found(number), self.recogniser.model.threshold)
 
     def _disagreement(self, number: int) -> review.Verdict | None:
         model, desk = self.recogniser.model, self.desk
         labels = desk.workspace.load(self.photos.name(number), False)
         with desk.lock:
             matches = desk.classes.matches(model.class_names)
-        found = self._found(number, self.photos.stamp(number))
-        return review.disagreement(found, labels, model.threshold, matches)
+        return review.disagreement(self.found(number), labels, model.threshold, matches)
 
     def _forget_verdicts(self, names: Iterable[str]) -> None:
         self.rankings["disagreement"].forget(map(self.desk.number_of, names))
@@ -240,7 +239,7 @@ class Session:
         loading, model, error = self._loading, None, None
         if loading and loading.done():
             error = loading.exception()
-            model = None if error else loading.result().describe() | {"path": self._model_path}
+            model = None if error else loading.result().describe()
         state = {
             "tick": time.time_ns() // 1000,
             "listing": self._listing,

@@ -255,26 +255,26 @@ class Workspace:
                 check_holds(self.format, own)
                 count = sum(x.assisted for x in own.objects) + bool(own.label and own.assisted)
                 assisted[name] = count
+            progress = self._progress._replace(assisted={k: n for k, n in assisted.items() if n})
             if self.classes:
                 self.classes.set({name: own.label for name, own in edited.items()})
                 self.format = "csv" if self.disk.stamp(APP_TABLE) else self.format
-            elif edited:
-                self._save_objects(edited)
-            self._record(self._progress._replace(assisted={k: n for k, n in assisted.items() if n}))
+                self._record(progress)
+            elif self.store:
+                self._save_objects(self.store, edited, progress)
 
-    def _save_objects(self, edited: Mapping[str, Labels]) -> None:
-        store = self.store
-        assert store is not None
+    def _save_objects(self, store: Store, edited: Mapping[str, Labels], progress: Progress) -> None:
         store.declare([name for own in edited.values() for name in own.names if name])
         parts = {name: self._edited_part(name, own) for name, own in edited.items()}
         done = {name for name, part in parts.items() if part is not None}
-        # Progress is saved first, or a kill would leave the other photos counted as empty.
-        if done - store.labelled:
+        # The first progress is saved first, or a kill would leave the other photos counted as empty.
+        if done - store.labelled and self._progress.to_do is None:
             self.settle(are_empty=False)
         store.write({name: part for name, part in parts.items() if part != self._part(name)})
         store.labelled = (store.labelled - parts.keys()) | done
         if self._progress.to_do is not None:
-            self.settle(are_empty=False)
+            progress = progress._replace(to_do=set(self.photos) - store.labelled - progress.empty)
+        self._record(progress)
 
     def _edited_part(self, name: str, edited: Labels) -> bytes | None:
         if not (edited.objects or edited.is_done):
