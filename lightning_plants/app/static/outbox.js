@@ -26,8 +26,9 @@ export class Outbox {
     return this.letters.some(({ isKept }) => isKept === false);
   }
 
-  has(key) {
-    return this.letters.some(({ body }) => body.key === key);
+  // Those of the photos that letters are about.
+  get keys() {
+    return this.letters.map(({ body }) => body.key);
   }
 
   add(path, body) {

@@ -41,7 +41,7 @@ export class Page {
   }
 
   get isDraft() {
-    return Boolean(this.photo?.key && (this.outbox.has(this.photo.key) || this.state.drafts.includes(this.photo.number)));
+    return Boolean(this.photo?.key && (this.outbox.keys.includes(this.photo.key) || this.state.drafts.includes(this.photo.number)));
   }
 
   // Whether a command waits or is under way; and whether one of them will change the photo.
@@ -153,9 +153,16 @@ export class Page {
     await this.outbox.flush();
   }
 
+  // The next photo does not wait for the last one's save, unless it has edits on the way itself.
   async open(number, upload = null) {
-    await this.leave();
-    if (number !== undefined) await this.#load(number, upload);
+    this.pointer.endPolygon();
+    const unsent = [this.photo?.key, ...this.outbox.keys];
+    const asked = number >= 0 && api.get(`photos/${number}/labels`).catch(() => null);
+    this.save();
+    const about = await asked;
+    const isCurrent = about && !unsent.includes(about.key);
+    if (!isCurrent) await this.outbox.flush();
+    if (number !== undefined) await this.#load(number, isCurrent ? about : upload);
   }
 
   // Shows the open photo's labels as the server has them; with a `key`, only if it is that photo's.
@@ -163,11 +170,12 @@ export class Page {
     if (key && key === this.photo?.key) await this.#load(this.photo.number);
   }
 
-  async #load(number, upload = null) {
-    const asked = [upload ?? api.get(`photos/${number}/labels`), upload?.fault ? null : this.pictures(number)];
+  // `known` is what the server has told of the photo already.
+  async #load(number, known = null) {
+    const asked = [known ?? api.get(`photos/${number}/labels`), number < 0 && known.fault ? null : this.pictures(number)];
     const [about, picture] = await Promise.all(asked).catch((error) => {
       if (error.status !== 400) throw error;
-      return [{ name: upload?.name, fault: error.message }, null];
+      return [{ name: known?.name, fault: error.message }, null];
     });
     const before = { photo: this.photo, editor: this.editor };
     const isSame = number === before.photo?.number && picture === this.view.picture;
@@ -178,7 +186,7 @@ export class Page {
       Object.assign(photo, { revision: id, disputes: null });
       this.#send("edit", { key: photo.key, id, parent, labels });
     });
-    if (!upload) this.list.visit(number);
+    if (number >= 0) this.list.visit(number);
     say(about.fault);
     if (!isSame) this.view.show(picture, picture && about.size);
     this.pointer.reset();

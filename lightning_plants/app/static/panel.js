@@ -73,7 +73,7 @@ function modelTitle({ state, proposer, isEditable }) {
 function refreshNotices(page) {
   const { state, photo, isAnnotating } = page;
   const unsettled = isAnnotating ? state.statuses.split("n").length - 1 : 0;
-  const others = state.drafts.filter((number) => number !== photo?.number && !page.isBusy).length;
+  const others = state.drafts.filter((number) => number !== photo?.number && !page.isBusy && !page.outbox.letters.length).length;
   const notes = isAnnotating && state.may_choose ? state.notes : [];
   show({ unsettled, drafts: isAnnotating && others, notes: notes.length, "outline-error": state.outline_error, dispute: photo?.disputes });
   $("unsettled-text").textContent = `Photos with no label file (${unsettled}) train as having no objects.`;
