@@ -118,7 +118,6 @@ def predict(
     )
     folder = OutputFolder(out) if stopped and out else OutputFolder.claim(out, "predict")
     pipeline.progress = folder.path / PROGRESS
-    folder.mark("predict", **settings, finished=False)
     tables = ResultTables(pipeline.result_class, predictor.class_names, has_frames)
     has_mosaic = (
         any(isinstance(item, Frame) and item.is_mosaic for item in items) if draw else False
@@ -150,6 +149,7 @@ def predict(
         handling_stops(stop),
         ResultWriter(folder.path, tables, formats, side, gis) as writer,
     ):
+        folder.mark("predict", **settings, finished=False)
         writer.callback(gc.unfreeze)
         writer.callback(results.close)
         written = writer.enter_context(closing(writer.write(results, remark)))
