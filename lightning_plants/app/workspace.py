@@ -267,7 +267,7 @@ class Workspace:
         store.declare([name for own in edited.values() for name in own.names if name])
         parts = {name: self._edited_part(name, own) for name, own in edited.items()}
         done = {name for name, part in parts.items() if part is not None}
-        # The first progress is saved first, or a kill would leave the other photos counted as empty.
+        # Progress begins first, or a kill would leave the other photos counted as empty.
         if done - store.labelled and self._progress.to_do is None:
             self.settle(are_empty=False)
         store.write({name: part for name, part in parts.items() if part != self._part(name)})
