@@ -95,6 +95,14 @@ def test_an_edit_waits_while_the_journal_cannot_be_written(user, start):
     assert saved() == [("a", [2, 2, 12, 12])]
 
 
+def test_a_save_that_fails_behind_the_next_photo_is_named_and_kept(user, start):
+    write(bare_folder() / "p0.png", noise(9))
+    user.open(start(format="yolo")).add_class("a").draw(2, 2, 12, 12)
+    user.press("d").wait().sees("#title", "p0.png")
+    user.sees("#message", "Rename the photo")
+    user.sees("#drafts", "1 other photo")
+
+
 def test_another_format_keeps_the_work_or_is_refused(new_user, start):
     app = start(bare_folder())
     user, other = new_user().open(app), new_user().open(app)

@@ -25,8 +25,13 @@ export function table([titles, ...rows]) {
   return make("table", {}, row("th", titles), ...rows.map((cells) => row("td", cells)));
 }
 
+let asked = Promise.resolve();
+
 // Resolves to the value of the chosen one of `answers`, of which Enter takes the first; else to "".
-export function ask(question, answers, ...fields) {
+// Questions take turns, as a save in the background may have one too.
+export const ask = (...parts) => (asked = asked.then(() => askNow(...parts)));
+
+function askNow(question, answers, ...fields) {
   const dialog = Object.assign($("question"), { returnValue: "" });
   const buttons = Object.entries({ ...answers, "": "Cancel" }).map(([value, text]) => make("button", { value }, text));
   $("question-text").textContent = question;

@@ -156,6 +156,7 @@ export class Page {
   // The next photo does not wait for the last one's save, unless it has edits on the way itself.
   async open(number, upload = null) {
     this.pointer.endPolygon();
+    say(null);
     const unsent = [this.photo?.key, ...this.outbox.keys];
     const asked = number >= 0 && api.get(`photos/${number}/labels`).catch(() => null);
     this.save();
@@ -187,7 +188,7 @@ export class Page {
       this.#send("edit", { key: photo.key, id, parent, labels });
     });
     if (number >= 0) this.list.visit(number);
-    say(about.fault);
+    if (about.fault) say(about.fault);
     if (!isSame) this.view.show(picture, picture && about.size);
     this.pointer.reset();
     this.list?.ahead().forEach((other) => this.pictures(other).catch(() => {}));
