@@ -13,6 +13,7 @@ from pydantic import FiniteFloat
 from lightning_plants.app.desk import key_of
 from lightning_plants.app.labels import Box, Labels, Shape
 from lightning_plants.app.session import Session
+from lightning_plants.app.workspace import DONE
 from lightning_plants.core.errors import UserError, require
 
 Side = Annotated[int, Query(ge=16, le=4096)]
@@ -75,6 +76,7 @@ def editing(app: FastAPI, session: Session) -> None:
         """A photo's size and labels. Damaged labels give a `fault`, so the photo still shows."""
         name, desk = session.photos.name(number), session.desk
         about: dict[str, Any] = {"size": session.photos.size(number), "key": key_of(name)}
+        about["is_begun"] = desk.workspace.statuses()[number] == DONE
         about["scale"] = desk.journal.setting(f"scale {key_of(name)}")
         try:
             return as_json(

@@ -9,7 +9,7 @@ export class Editor {
   threshold = 1;
 
   // `isBegun` tells whether the photo has saved labels, and so is empty once it loses its objects.
-  constructor({ labels, size } = {}, isBegun = () => false, onChange = () => {}) {
+  constructor({ labels, size, is_begun: isBegun } = {}, onChange = () => {}) {
     Object.assign(this, { size, isBegun, onChange });
     this.labels = labels ?? { objects: [], label: null, settled: [] };
   }
@@ -31,7 +31,7 @@ export class Editor {
 
   change(parts, settles = [], selected = null) {
     const settled = [...this.labels.settled, ...settles.map(({ box }) => box)];
-    const done = parts.objects && { is_done: parts.objects.length > 0 || this.isBegun() };
+    const done = parts.objects && { is_done: parts.objects.length > 0 || this.isBegun };
     this.labels = { ...this.labels, settled, ...done, ...parts };
     this.selected = selected;
     this.onChange(this.labels);

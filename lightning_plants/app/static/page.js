@@ -145,7 +145,9 @@ export class Page {
 
   save() {
     this.pointer.endPolygon();
-    if (this.isDraft) this.#send("save", { key: this.photo.key });
+    if (!this.isDraft) return;
+    this.editor.isBegun = this.editor.labels.is_done;
+    this.#send("save", { key: this.photo.key });
   }
 
   async leave() {
@@ -181,8 +183,7 @@ export class Page {
     const before = { photo: this.photo, editor: this.editor };
     const isSame = number === before.photo?.number && picture === this.view.picture;
     const photo = (this.photo = { ...about, name: about.name ?? this.state.photos[number], number });
-    const isBegun = () => this.state.statuses[number] === "d";
-    this.editor = new Editor(about, isBegun, (labels) => {
+    this.editor = new Editor(about, (labels) => {
       const [parent, id] = [photo.revision, crypto.randomUUID()];
       Object.assign(photo, { revision: id, disputes: null });
       this.#send("edit", { key: photo.key, id, parent, labels });
