@@ -18,7 +18,7 @@ from lightning_plants.core.errors import UserError
 from lightning_plants.core.samples import evenly
 
 FEWEST = 3  # photos with labels, from which it learns
-_RECENT, _MOST = 100, 200  # photos that it learns from: the latest, and others at even steps
+_MOST = 200  # photos that it learns from: the latest, and others at even steps
 _WAIT_SECONDS = 20
 
 
@@ -68,14 +68,11 @@ class Tutor:
         }
         for name in changed:
             known.pop(name, None)
-        recent = [name for name in [*known, *changed] if name in numbers][-_RECENT:]
-        older = [name for name in known if name in numbers]
-        chosen = dict.fromkeys(
-            [*evenly(list(numbers), max(0, _MOST - len(older))), *older, *recent]
-        )
+        latest = [name for name in [*known, *changed] if name in numbers]
+        others = evenly(sorted(numbers.keys() - set(latest)), max(0, _MOST - len(latest)))
         self._examples = {
             name: known[name] if name in known else self._example(numbers[name])
-            for name in list(chosen)[-_MOST:]
+            for name in [*others, *latest][-_MOST:]
         }
         examples = [example for example in self._examples.values() if example]
         names = [example.names for example in examples if example.names]
