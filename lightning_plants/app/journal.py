@@ -5,16 +5,18 @@ import json
 import sqlite3
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from lightning_plants.core.errors import UserError
+from lightning_plants.core.samples import evenly
 from lightning_plants.core.system.files import cache_folder, naming_failure
 from lightning_plants.datamodules.disk_cache import digest
 
 MOST_STEPS = 2000
+_REMEMBERED = 1000  # photos, by which the folder is known again
 _TABLES = """
     PRAGMA synchronous = NORMAL;
     CREATE TABLE IF NOT EXISTS settings (name PRIMARY KEY, content);
@@ -81,6 +83,15 @@ class Journal:
 
     def set(self, name: str, value: Any) -> None:
         self._run("REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value))
+
+    def start_anew_unless_of(self, sizes: Mapping[str, int]) -> None:
+        """Forget all if the folder now holds other photos. `sizes` are their files', by name."""
+        known = self.setting("photos", [])
+        with self.together():
+            if known and not any(sizes.get(name) == size for name, size in known):
+                for table in ("settings", "sheets", "steps"):
+                    self._run(f"DELETE FROM {table}")
+            self.set("photos", evenly(list(sizes.items()), _REMEMBERED))
 
     def keep_base(self, version: str, part: bytes) -> None:
         """Keep a photo's labels as they were stored, for the edits that start from them."""

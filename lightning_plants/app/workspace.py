@@ -79,6 +79,7 @@ class Workspace:
         self.disk, self.photos, self.lock = Disk(folder), source.photos, threading.RLock()
         require(bool(self.photos), f"{folder} holds no images ({', '.join(sorted(SUFFIXES))}).")
         self.root, self.journal = root.expanduser().absolute(), Journal(self.disk.root)
+        self.journal.start_anew_unless_of({name: source.files[name][0] for name in self.photos})
         self.store: Store | None = None
         self.classes: ImageClasses | None = None
         self.notes: list[str] = []  # tables that name the photos, and are left alone

@@ -173,3 +173,14 @@ def test_an_outline_that_changed_on_disk_within_its_box_is_not_overwritten(tmp_p
     Workspace(tmp_path).save({"a.jpg": Labels(objects=outlined(15))})
     with pytest.raises(Conflict):
         desk.save()
+
+
+def test_another_folder_at_the_same_path_inherits_nothing(tmp_path):
+    write(tmp_path / "a.jpg", noise(0))
+    (desk := desk_of(tmp_path)).choose_format("voc")
+    desk.classes.add("pear")
+    write(tmp_path / "b.jpg", noise(1))
+    assert list(desk_of(tmp_path).classes.slots) == ["pear"]
+    for name in "ab":
+        write(tmp_path / f"{name}.jpg", noise(2, (30, 30)))
+    assert (desk := desk_of(tmp_path)).workspace.format == "unlabelled" and not desk.classes.slots
