@@ -24,6 +24,7 @@ from lightning_plants.core.tables import as_written
 from lightning_plants.core.task import tasks_reading
 
 _LINES, _ROWS = 14, 200  # that the page shows
+_EPOCH = re.compile(r"^epoch +(\d+)/(\d+)(?:.*  (val .*?)  )?", re.MULTILINE)
 _DONE = 0, 3  # the latter with some photos left out
 
 
@@ -87,7 +88,7 @@ class Job:
     def describe(self) -> dict[str, Any]:
         """Its status, its last lines, its share of the epochs, and the files that can be opened."""
         status, text = self.status, self._log.read_text("utf-8", "replace")
-        done, epochs = (re.findall(r"^epoch +(\d+)/(\d+)", text, re.MULTILINE) or [(0, 0)])[-1]
+        done, epochs, scores = (_EPOCH.findall(text) or [(0, 0, "")])[-1]
         files = (
             [self.folder / REPORT] if (self.folder / REPORT).exists() else self.folder.glob("*.csv")
         )
@@ -95,6 +96,9 @@ class Job:
             "status": status,
             "folder": str(self.folder),
             "lines": text.splitlines()[-_LINES:],
+            "epoch": f"Epoch {done} of {epochs}: {scores or 'no scores yet'}"
+            if int(epochs)
+            else "",
             "share": int(done) / int(epochs) if int(epochs) else None,
             "files": sorted(file.name for file in files) if status == "finished" else [],
         }

@@ -213,6 +213,7 @@ def test_from_labels_to_proposals_a_trained_model_and_a_table(user, start, monke
     assert snapshot(Path("data")) == before
     train()
     user.sees("#training-job", "Finished: ")
+    assert app.session.jobs["training"].describe()["epoch"].startswith("Epoch 1 of 1: val map 0.")
     with page.context.expect_page() as opened:
         page.click("#report")
     expect(opened.value.locator("body")).to_contain_text("held-out labels are model-assisted")

@@ -45,9 +45,10 @@ export function refreshJobs(page) {
     const id = `${kind}-job`;
     $(id).hidden = !job;
     if (!job) continue;
-    const { status, share, lines, files, folder } = job;
+    const { status, epoch, share, lines, files, folder } = job;
     const [bar, log] = [$(id).querySelector("progress"), $(id).querySelector("pre")];
     $(id).querySelector("small").textContent = `${status[0].toUpperCase()}${status.slice(1)}: ${folder}`;
+    $(id).querySelector("b").textContent = status === "running" ? epoch : "";
     bar.hidden = $(`stop-${kind}`).hidden = status !== "running";
     if (share === null) bar.removeAttribute("value");
     else bar.value = share;

@@ -3,6 +3,7 @@
 import { centre, clamp, handles, isPoint } from "./shapes.js";
 
 const CAPTIONED = 60; // more captions would hide the objects
+const CAPTIONED_WIDTH = 60; // screen pixels; so would those of narrower shapes
 
 export class View {
   // `scene` gives what to draw; `detail` fetches a window of the photo at its full resolution; and
@@ -133,7 +134,8 @@ export class View {
           pen.fill();
           pen.globalAlpha = 1;
         }
-        if (isChosen || !(isCrowded || isPoint(shape))) this.#caption(pen, shape, dashes.length);
+        const hasRoom = (shape.box[2] - shape.box[0]) * this.zoom > CAPTIONED_WIDTH && !isPoint(shape);
+        if (isChosen || (hasRoom && !isCrowded)) this.#caption(pen, shape, dashes.length);
       }
     }
     Object.assign(pen, { fillStyle: "#fff", strokeStyle: "#000", lineWidth: 1 });
