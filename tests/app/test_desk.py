@@ -183,4 +183,5 @@ def test_another_folder_at_the_same_path_inherits_nothing(tmp_path):
     assert list(desk_of(tmp_path).classes.slots) == ["pear"]
     for name in "ab":
         write(tmp_path / f"{name}.jpg", noise(2, (30, 30)))
-    assert (desk := desk_of(tmp_path)).workspace.format == "unlabelled" and not desk.classes.slots
+    desk = desk_of(tmp_path)
+    assert desk.workspace.format == "unlabelled" and not desk.classes.slots
