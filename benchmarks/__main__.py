@@ -13,6 +13,7 @@ ROWS = {
     "mae_training": "a masked autoencoder beside transformers'",
     "rcnn_training": "Faster R-CNN beside torchvision's",
     "photos_to_csv": "12 MP photos to a CSV file, beside Ultralytics at equal MACs",
+    "mosaic_speed": "a GeoTIFF to a table, beside DeepForest and SAHI",
     "large_photos": "three epochs on 12 MP photos from a cold cache, beside YOLOv5s",
 }
 
@@ -48,7 +49,7 @@ def main() -> None:
         value, peer_value, gain = (
             _spread([getattr(f, k) for f in figures]) for k in ("value", "peer_value", "gain")
         )
-        print(f"{title}: ours {value}, {row.PEER} {peer_value}; {figures[0].gain_title} {gain}")
+        print(f"{title}: ours {value}, the peer {peer_value}; {figures[0].gain_title} {gain}")
 
 
 if __name__ == "__main__":

@@ -119,6 +119,7 @@ def use_every_core() -> None:
 
 def main(job: str, home: Path, launched: float, options: dict[str, Any]) -> None:
     os.environ |= {"YOLO_CONFIG_DIR": str(home), "YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false"}
+    os.environ.pop("GOMP_SPINCOUNT", None)  # our setting
     import ultralytics
     from ultralytics.data import utils
 

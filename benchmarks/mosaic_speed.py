@@ -1,0 +1,59 @@
+"""Seconds from launch to a table of the objects in a GeoTIFF, beside DeepForest and SAHI.
+
+All three have random weights, which find nothing, and take windows of one side that overlap by a
+quarter, at the raster's own resolution. Ours is `detect_fast`, and SAHI's is YOLO26n. Each peer
+gets the better of single windows and batches of 8.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import lightning_plants as lp
+from benchmarks import common, survey
+from benchmarks.common import Figure
+from lightning_plants.configs import shipped
+from lightning_plants.core.run_folder import read_config
+
+PEER = "ultralytics"
+_PEERS = "SAHI", "DeepForest"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--plots", type=int, default=3, help="of 2,048 px, along each side")
+    parser.add_argument("--window", type=int, default=416)
+    parser.add_argument("--batches", type=int, nargs="+", default=(1, 8))
+    parser.add_argument("--peers", nargs="+", choices=_PEERS, default=_PEERS)
+    about = "a Python that has deepforest, sahi and ultralytics, whose pins clash with ours"
+    parser.add_argument("--peer_python", default=sys.executable, help=about)
+
+
+def _peer_seconds(python: str, *arguments: object) -> float:
+    started, script = time.perf_counter(), Path(__file__).with_name("mosaic_peers.py")
+    subprocess.run(
+        [python, "-P", script, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL
+    )
+    return time.perf_counter() - started
+
+
+def measure(args: argparse.Namespace, seed: int) -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as name:
+        home, side = Path(name), args.plots * survey.PLOT
+        survey.write_field(home, (side, side), [survey.planted(seed)[0]] * survey.KINDS, 1)
+        settings = read_config(shipped()["detect_fast"])["model"]["init_args"] | {
+            "pretrained": False
+        }
+        model = lp.Detector(**settings, classes=["plant"], image_size=args.window).model
+        lp.save_model(model, file := home / "model.safetensors")
+        common.run_peer("untrained", home, model="yolo26n.yaml", size=args.window, classes=1)
+        options = f"--tile={args.window}", f"--out={home / 'out'}"
+        seconds, _ = common.watched("predict", file, home / "field.tif", *options)
+        for peer in args.peers:
+            runs = (
+                _peer_seconds(args.peer_python, peer, home, args.window, n) for n in args.batches
+            )
+            yield Figure(f"Seconds, beside {peer}", seconds, min(runs), "less")
