@@ -16,14 +16,15 @@ import numpy as np
 import torch
 
 from lightning_plants.app.learning.features import FrozenMaps
-from lightning_plants.app.learning.messages import Example, received, send
+from lightning_plants.app.learning.messages import FEWEST, Example, received, send
 from lightning_plants.app.learning.students import LOWEST, Finder, Namer
 from lightning_plants.core.boxes import paired_iou
 from lightning_plants.core.errors import UserError, plural
-from lightning_plants.core.system.hardware import chosen_device
+from lightning_plants.core.system.hardware import chosen_device, keep_freed_memory
 from lightning_plants.core.system.threads import cores
 
-_FIRST_THRESHOLD, _TRIAL_PHOTOS, _ENOUGH_TRIALS = 0.2, 20, 30
+_MOST_THREADS = 4
+_FIRST_THRESHOLD, _TRIAL_PHOTOS, _ENOUGH_TRIALS = 0.15, 20, 30
 
 
 class Learner:
@@ -63,7 +64,8 @@ class Learner:
         send(self._out, "found", number, found)
 
     def _round(self, examples: Sequence[Example]) -> Iterator[None]:
-        send(self._out, "status", f"Learning from {plural(len(examples), 'photo')}")
+        if is_shown := sum(bool(example.names) for example in examples) >= FEWEST:
+            send(self._out, "status", f"Learning from {plural(len(examples), 'photo')}")
         readable, earlier = [], self._student
         for example in examples:
             try:
@@ -89,8 +91,9 @@ class Learner:
             "names_class": kind is Namer,
             "unit": "score",
         }
-        send(self._out, "model", description)
-        send(self._out, "status", f"Learnt from {plural(len(readable), 'photo')}")
+        if is_shown:
+            send(self._out, "model", description)
+            send(self._out, "status", f"Learnt from {plural(len(readable), 'photo')}")
 
     def _try(self, finder: Finder, example: Example) -> None:
         """Note which of a finder's proposals were right, on a photo that it has not learnt from."""
@@ -123,7 +126,8 @@ def main(device: str | None) -> None:
         os._exit(0)  # the app has ended
 
     threading.Thread(target=listen, daemon=True).start()
-    torch.set_num_threads(min(torch.get_num_threads(), 4, max(1, cores() - 1)))
+    torch.set_num_threads(max(1, min(torch.get_num_threads(), cores() // 2, _MOST_THREADS)))
+    keep_freed_memory()
     try:
         Learner(FrozenMaps(chosen_device(device)), out).run(inbox)
     except (UserError, OSError) as error:

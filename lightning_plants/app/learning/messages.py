@@ -9,6 +9,8 @@ import numpy as np
 
 from lightning_plants.inference.frames import Frame
 
+FEWEST = 3  # photos with labels, from which proposals are shown. Learning begins with the first.
+
 
 class Example(NamedTuple):
     """One labelled photo."""

@@ -6,16 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from lightning_plants.app.learning.features import STRIDE, FrozenMaps, grid_of
 from lightning_plants.app.learning.messages import Example
-from lightning_plants.core.boxes import sizes
+from lightning_plants.core.boxes import centres, sizes
 from lightning_plants.core.images import Size
 from lightning_plants.core.losses import divided
 from lightning_plants.core.points import are_points, centres_of, spacing
@@ -30,10 +27,11 @@ LOWEST = 0.05
 _SIDES = 256, 384, 512, 640, 960, 1280
 _OBJECT_SIDE = 32  # px, that four in five objects should have
 _POINT_BOX = 0.8  # of the points' spacing
-_WINDOW, _BATCH = 20, 4  # cells, and windows
-_COMPONENTS, _PCA_CELLS, _LR = 128, 6000, 4e-3
+_LEAST_WINDOW, _MOST_WINDOW = 12, 24  # cells; between them, three of the larger objects
+_BATCH, _ON_AN_OBJECT = 4, 0.7  # windows, and the share that is sure to show one
+_COMPONENTS, _PCA_CELLS, _LR = 128, 6000, 6e-3
 _GROWTH = 5
-_FEWEST_STEPS, _STEPS_A_PHOTO, _MOST_STEPS = 300, 30, 900
+_FEWEST_STEPS, _STEPS_A_PHOTO, _MOST_STEPS = 400, 30, 1000
 
 
 class Namer:
@@ -42,6 +40,11 @@ class Namer:
     side, finds_points, outgrown_at = _SIDES[0], False, 0
 
     def __init__(self, maps: FrozenMaps, examples: Sequence[Example], _: Any) -> None:
+        # Slow to import, and of no use to the finder.
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import StandardScaler
+
         self._maps, self._examples = maps, examples
         self.names = sorted({example.names[0] for example in examples})
         self._fit = make_pipeline(
@@ -83,10 +86,12 @@ class Finder:
             np.sqrt(np.diff(self.boxes(x).reshape(-1, 2, 2), axis=1).prod((1, 2))) / max(x.size)
             for x in examples
         ]
-        small = np.percentile(np.concatenate(shares), 20)
+        small, large = np.percentile(np.concatenate(shares), (20, 90))
         wanted = next((own for own in _SIDES if small * own >= _OBJECT_SIDE), _SIDES[-1])
         is_fit = earlier and 0.7 * wanted <= earlier.side <= 1.6 * wanted  # and its maps are cached
         self.side: int = earlier.side if is_fit else wanted
+        window = np.clip(round(3 * large * self.side / STRIDE), _LEAST_WINDOW, _MOST_WINDOW)
+        self._window = min(int(window), self.side // STRIDE)
         self._goes_on = (
             is_fit and earlier.names == self.names and len(examples) < earlier.outgrown_at
         )
@@ -101,8 +106,8 @@ class Finder:
 
     def boxes(self, example: Example) -> np.ndarray:
         """An example's boxes, with its points grown into boxes."""
-        centres, half = centres_of(example.boxes), self._point_side / 2
-        grown = np.c_[centres - half, centres + half]
+        points, half = centres_of(example.boxes), self._point_side / 2
+        grown = np.c_[points - half, points + half]
         return np.where(are_points(example.boxes)[:, None], grown, example.boxes)
 
     def _scale(self, size: Size) -> np.ndarray:
@@ -138,7 +143,7 @@ class Finder:
         steps = min(_MOST_STEPS, _FEWEST_STEPS + _STEPS_A_PHOTO * len(photos) * (not self._goes_on))
         optimizer = torch.optim.AdamW(head.parameters(), _LR, weight_decay=0.05, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _LR, steps, pct_start=0.1)
-        window = _WINDOW if self.side > 384 else self.side // STRIDE
+        window = self._window
         for _ in range(steps):
             maps, *objects = zip(
                 *(_cut(*random.choice(photos), window) for _ in range(_BATCH)), strict=True
@@ -173,10 +178,16 @@ class Finder:
 
 def _cut(maps: Tensor, boxes: Tensor, labels: Tensor, window: int) -> tuple[Tensor, ...]:
     """A random window of a map, perhaps mirrored; its boxes, their labels, and which are real."""
-    x, y = (
-        max(0, min(random.randint(-window // 4, length - window + window // 4), length - window))
-        for length in (maps.shape[2], maps.shape[1])
-    )
+    lengths = maps.shape[2], maps.shape[1]
+    if len(boxes) and random.random() < _ON_AN_OBJECT:
+        centre = (centres(random.choice(boxes)) / STRIDE).int().tolist()
+        starts = [place - random.randint(2, window - 3) for place in centre]
+    else:
+        starts = [
+            random.randint(-window // 4, n - window + window // 4) if n > window else 0
+            for n in lengths
+        ]
+    x, y = (max(0, min(start, n - window)) for start, n in zip(starts, lengths, strict=True))
     maps, side = maps[:, y : y + window, x : x + window], window * STRIDE
     maps = F.pad(maps, (0, window - maps.shape[2], 0, window - maps.shape[1]))
     inside = (boxes - torch.tensor([x, y, x, y]) * STRIDE).clamp(0, side)

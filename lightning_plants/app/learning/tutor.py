@@ -11,13 +11,12 @@ import numpy as np
 
 from lightning_plants.app.desk import Desk
 from lightning_plants.app.jobs import in_background
-from lightning_plants.app.learning.messages import Example, received, send
+from lightning_plants.app.learning.messages import FEWEST, Example, received, send
 from lightning_plants.app.photos import Photos
 from lightning_plants.app.workspace import DONE
 from lightning_plants.core.errors import UserError
 from lightning_plants.core.samples import evenly
 
-FEWEST = 3  # photos with labels, from which it learns
 _MOST = 200  # photos that it learns from: the latest, and others at even steps
 _WAIT_SECONDS = 20
 
@@ -76,10 +75,11 @@ class Tutor:
         }
         examples = [example for example in self._examples.values() if example]
         names = [example.names for example in examples if example.names]
-        if len(names) < FEWEST or (workspace.classes and len({own[0] for own in names}) < 2):
+        can_learn = len({own[0] for own in names}) > bool(workspace.classes)
+        if len(names) < FEWEST or not can_learn:
             of_two = ", of two classes" if workspace.classes else ""
             self.status = f"Proposals begin after {FEWEST} labelled photos{of_two}."
-        elif self._is_on and len(numbers) < len(workspace.photos):
+        if can_learn and self._is_on and len(numbers) < len(workspace.photos):
             self._start()
             self._send("examples", examples)
 
@@ -99,7 +99,7 @@ class Tutor:
         pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
         with (self._desk.journal.folder / "learner.log").open("wb") as log:
             process = in_background("-m", __package__, self._device or "", stderr=log, **pipes)
-        self._process, self.status = process, "Starting to learn"
+        self._process, self.status = process, self.status or "Starting to learn"
         threading.Thread(target=self._listen, args=[process], daemon=True).start()
         self._send("wanted", self._wanted)
 
