@@ -29,6 +29,10 @@ from lightning_plants.datamodules.shapes import draw_shape
 
 _FITS, _MOST_CLICKS, _HOPELESS = 0.8, 4, 0.5  # an outline's IoU; under the last it is drawn anew
 _UNTIL = """async () => {{ while (!({})) await new Promise((go) => setTimeout(go, 5)); }}"""
+_TIMER = """for (const kind of ["keydown", "pointerup"]) addEventListener(kind, ({timeStamp}) => {
+  const obeyed = new Promise((go) => setTimeout(go)).then(() => page.command(() => {}));
+  window.took = obeyed.then(() => performance.now() - timeStamp);
+}, true)"""
 _SPOT = """async ([list, place]) => {
   const {shapeAt} = await import("/static/shapes.js"), {editor, view} = page;
   const shape = editor[list][place], [x1, y1, x2, y2] = shape.box;
@@ -81,11 +85,10 @@ class Labeller:
         self.page.evaluate(_UNTIL.format(condition))
 
     def done(self) -> float:
-        """Count an action, and return the seconds that the page took over it."""
+        """Count an action, and return the seconds from its event until the page had obeyed it."""
         started, self.actions = time.perf_counter(), self.actions + 1
-        self.until("!page.isBusy")
-        took = time.perf_counter() - started
-        time.sleep(max(0, self.pace - took))
+        took = self.page.evaluate("window.took") / 1000
+        time.sleep(max(0, started + self.pace - time.perf_counter()))
         return took
 
     def key(self, key: str) -> float:
@@ -196,6 +199,7 @@ class Labeller:
 def play(link: str, photos: list[list[Truth]], has_outlines: bool, pace: float) -> int:
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.add_init_script(_TIMER)
         page.goto(link)
         user, waits, fifth, first = Labeller(page, pace), [], None, None
         user.until("window.page?.photo && !page.isBusy")
@@ -214,7 +218,8 @@ def play(link: str, photos: list[list[Truth]], has_outlines: bool, pace: float) 
         "A click's outline": user.click_seconds,
     }.items():
         if seconds:
-            print(f"{title}: median {np.median(seconds):.3f} s, most {max(seconds):.3f} s")
+            figures = (f"{x:.3f} s" for x in np.percentile(seconds, (50, 95, 100)))
+            print("{}: median {}, 95% within {}, most {}".format(title, *figures))
     return user.actions
 
 
