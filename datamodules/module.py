@@ -68,6 +68,7 @@ class PlantData(LightningDataModule):
         cache: Where decoded images are kept: auto, device, disk or none.
         cache_gb: The size that the disk caches of all runs stay under.
         sample_scenes: Training scenes in the synthetic sample.
+        sample_held_out: Its scenes for validation, and as many for the test; by default 120.
         balance: Whether to show every class equally often in training.
         black_outside: A format in the folder whose outlines are kept; the rest is painted black.
         sample: What the synthetic sample shows: plants on soil, or a green wall.
@@ -122,6 +123,7 @@ class PlantData(LightningDataModule):
         match_radius: float | None = None,
         layer: str | None = None,
         labelled_area: str | None = None,
+        sample_held_out: int | None = None,
     ) -> None:
         super().__init__()
         arguments = locals()
@@ -139,6 +141,7 @@ class PlantData(LightningDataModule):
         )
         require(batch_size > 0, f"--data.batch_size is {batch_size}. Give at least 1.")
         require(sample_scenes > 0, f"--data.sample_scenes is {sample_scenes}. Give at least 1.")
+        check_range("--data.sample_held_out", sample_held_out, 1)
         require(root != "", "--data.root is empty. Give a folder, or leave it out for the sample.")
         self.root, self.batch_size = root and os.fspath(root), batch_size
         self.area_limits = checked_area_limits(area_limits)
@@ -164,6 +167,7 @@ class PlantData(LightningDataModule):
         self._class_names: list[str] | None = None  # likewise
         self.features: dict[str, Views | MapBank] = {}  # by split, of a frozen encoder
         self.cache, self.cache_gb, self.sample_scenes = cache, cache_gb, sample_scenes
+        self.sample_held_out = sample_held_out
 
     def prepare_for(
         self,
@@ -261,7 +265,9 @@ class PlantData(LightningDataModule):
     @property
     def folder(self) -> Path | str:
         """The user's folder, or else the sample's."""
-        return self.root or sample_folder(self.sample_scenes, self.task.labels, self.sample)
+        return self.root or sample_folder(
+            self.sample_scenes, self.task.labels, self.sample, self.sample_held_out
+        )
 
     @cached_property
     def reader(self) -> DatasetReader:

@@ -103,8 +103,7 @@ _WRITERS: dict[kinds.LabelKind, Callable[[Path, tuple[int, int]], Any]] = {
 }
 
 
-def _draw(root: Path, write: Callable[[Path, tuple[int, int]], Any], train_scenes: int) -> None:
-    counts = train_scenes, HELD_OUT_SCENES, HELD_OUT_SCENES
+def _draw(root: Path, write: Callable[[Path, tuple[int, int]], Any], *counts: int) -> None:
     seeds = [(split, index) for split, count in enumerate(counts) for index in range(count)]
     entries = list(map_ahead(lambda s: write(root / SPLITS[s[0]], s), seeds, "Drawing the sample"))
     if write is _boxes:
@@ -130,18 +129,25 @@ def sample_num_classes(labels: kinds.LabelKind, subject: Subject) -> int:
 
 
 def sample_folder(
-    train_scenes: int, labels: kinds.LabelKind = kinds.BOXES, subject: Subject = "plants"
+    train_scenes: int,
+    labels: kinds.LabelKind = kinds.BOXES,
+    subject: Subject = "plants",
+    held_out: int | None = None,
 ) -> Path:
-    """A folder of synthetic images with this kind of label, drawn on first use."""
+    """A folder of synthetic images with this kind of label, drawn on first use.
+
+    `held_out` scenes are for validation, and as many for the test; by default `HELD_OUT_SCENES`.
+    """
     write = _wall if subject == "wall" else _WRITERS[labels]
-    root = cache_folder() / f"sample-{_VERSION}-{train_scenes}{write.__name__}"
+    scenes = f"{train_scenes}-{held_out}" if held_out else train_scenes
+    root = cache_folder() / f"sample-{_VERSION}-{scenes}{write.__name__}"
     whole = root.with_name(f"{root.name}.whole")
     try:
         root.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{root}.lock"):
             if not (whole.exists() and any(root.iterdir())):
                 whole.unlink(missing_ok=True)
-                _draw(root, write, train_scenes)
+                _draw(root, write, train_scenes, *[held_out or HELD_OUT_SCENES] * 2)
                 whole.touch()
     except OSError as error:
         raise UserError(

@@ -30,7 +30,7 @@ from lightning_plants.core.version import __version__
 _LIBRARIES = "torch", "torchvision", "lightning", "timm", "numpy", "pillow"
 _PROBED_MODEL = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 _TRIED = "detect_fast"  # on two ranks, and exported
-_DATA = {"sample_scenes": 32, "image_size": 64}
+_DATA = {"sample_scenes": 32, "sample_held_out": 12, "image_size": 64}
 _TRAINER = {"max_epochs": 2, "logger": False, "enable_checkpointing": False}
 _LOSS_TOLERANCE = 0.05  # between a captured and an eager epoch, in mixed precision
 _BENCHMARKS = {

@@ -43,7 +43,9 @@ def images_to_score(
     is_runs = root is None or str(as_path(root).absolute()) == run_root
     if not (folder := as_path(root) if root else run_root):
         subject: Any = settings.get("sample") or "plants"
-        folder = sample_folder(settings["sample_scenes"], task.labels, subject)
+        folder = sample_folder(
+            settings["sample_scenes"], task.labels, subject, settings.get("sample_held_out")
+        )
         if notes:
             warn(summary.SAMPLE_NOTICE)
     as_in_run = {

@@ -9,9 +9,8 @@ from lightning_plants.runs import doctor
 
 
 @pytest.fixture(autouse=True)
-def _offline_and_small(monkeypatch):
+def _offline(monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    monkeypatch.setattr("lightning_plants.datamodules.synthetic.sample.HELD_OUT_SCENES", 12)
 
 
 def test_what_is_missing_is_reported_and_is_no_failure(cli, monkeypatch):
