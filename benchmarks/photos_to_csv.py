@@ -6,7 +6,10 @@ single images and batches of 8.
 
 import argparse
 import os
+import subprocess
+import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,6 +19,8 @@ from benchmarks.common import Figure
 
 PEER = "ultralytics"
 _DIFFERENT = 20  # photos; the others are links to them
+_FROM_PYTHON = """import sys, lightning_plants as lp
+lp.load(sys.argv[1]).predict(sys.argv[2]).to_pandas().to_csv(sys.argv[3])"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +55,12 @@ def measure(args: argparse.Namespace, seed: int) -> Iterator[Figure]:
         peer_seconds = min(run["seconds"] for run in peer_runs)
         megabytes = originals[0].stat().st_size / 1e6
         print(f"{args.photos} photos of {megabytes:.1f} MB: our peak memory is {peak / 1e6:.0f} MB")
-        yield Figure("Seconds", seconds, peer_seconds, "less")
+        yield Figure("Seconds, by the command", seconds, peer_seconds, "less")
+        started = time.perf_counter()
+        subprocess.run(
+            [sys.executable, "-c", _FROM_PYTHON, file, photos, home / "a.csv"], check=True
+        )
+        yield Figure("Seconds, from Python", time.perf_counter() - started, peer_seconds, "less")
         if args.memory_at and not seed:
             more = linked(originals, home / "more", args.memory_at)
             seconds, peak = common.watched("predict", file, more, f"--out={home / 'again'}")
