@@ -87,6 +87,7 @@ class GflHead(BatchHead):
         self.strides, self.bins, self.assigner = tuple(strides), bins, assigner
         self.beta, self.nms_iou = float(beta), float(nms_iou)
         self.mirrors, self.voting_iou = mirrors, voting_iou
+        self.is_local = not depth  # a tower's GroupNorm reads the whole map
         self.box_weight, self.distribution_weight = float(box_weight), float(distribution_weight)
         self.adapt = SameWidth(feature_specs)
         width = self.adapt.width

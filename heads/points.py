@@ -46,7 +46,7 @@ class PointHead(BatchHead):
 
     task = "count"
     strides: Sequence[int] = (4, 8, 16)
-    static = True
+    static = is_local = True
     object_side: Tensor
 
     @classmethod

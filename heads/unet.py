@@ -86,6 +86,7 @@ class UnetHead(BatchHead):
     ) -> None:
         super().__init__()
         decoder = decoder or ("swin" if window else "conv")
+        self.is_local = decoder == "conv"
         if decoder not in _DECODERS:
             raise unknown_name("decoder", decoder, _DECODERS)
         require(num_classes > 1, "The masks hold nothing but background. Label at least one class.")

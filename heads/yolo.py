@@ -38,7 +38,7 @@ class YoloHead(BatchHead):
 
     strides: Sequence[int] = (8, 16, 32)
     default_neck = "yolo"
-    static = True
+    static = is_local = True
     anchors: Tensor  # (levels, ANCHORS_PER_CELL, 2) width and height, in pixels
 
     def __init__(

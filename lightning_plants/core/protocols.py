@@ -168,6 +168,13 @@ class MayMirror(Protocol):
 
 
 @runtime_checkable
+class MayBeLocal(Protocol):
+    """If true, predicts each place from the cells near it, with no cap on an image's objects."""
+
+    is_local: bool
+
+
+@runtime_checkable
 class MayBeStatic(Protocol):
     """If true, has a loss with fixed shapes that reads nothing on the host, for CUDA graphs."""
 

@@ -10,7 +10,8 @@ from lightning_plants.core.system.hardware import without_autocast
 from lightning_plants.core.system.threads import map_ahead
 
 _MANY = 1000  # boxes an image above which threads pay off: the CPU's NMS is single-threaded
-_VOTERS, _WORTH_A_VOTE = 1024, 0.03  # the best boxes of an image; a score
+_VOTERS, _ONE_IN = 1024, 8  # an image's best boxes vote: so many, or one in so many if that is more
+_WORTH_A_VOTE = 0.03  # a score
 
 
 def survivors(
@@ -44,7 +45,7 @@ def voted(boxes: Tensor, scores: Tensor, kept: tuple[Tensor, Tensor], iou: float
     This is box voting (Gidaris and Komodakis, 2015), weighted by the squares of the scores. The
     many weak survivors stay as they are, which bounds the work.
     """
-    best, places = scores.topk(min(_VOTERS, scores.shape[1]))
+    best, places = scores.topk(min(max(_VOTERS, scores.shape[1] // _ONE_IN), scores.shape[1]))
     rows = (scores[kept] >= best[kept[0], -1].clamp(min=_WORTH_A_VOTE)).nonzero()[:, 0]
     found, images = boxes[kept], kept[0][rows]
     own, voters = found[rows], boxes.gather(1, places[..., None].expand(-1, -1, 4))[images]

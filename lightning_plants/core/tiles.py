@@ -49,19 +49,23 @@ def checked_side(side: int | None, option: str) -> int | None:
     return side or None
 
 
-def _spans(length: int, side: int) -> list[tuple[int, int, int, int]]:
+def _spans(length: int, side: int, overlap: float) -> list[tuple[int, int, int, int]]:
     """Along one axis: each tile's start and end, then its core's."""
     if length <= side:
         return [(0, length, 0, length)]
-    gaps = math.ceil((length - side) / (side * (1 - _OVERLAP)))
+    gaps = math.ceil((length - side) / (side - overlap))
     starts = [(length - side) * i // gaps for i in range(gaps + 1)]
     seams = [0, *((a + side + b) // 2 for a, b in itertools.pairwise(starts)), length]
     return [(start, start + side, seams[i], seams[i + 1]) for i, start in enumerate(starts)]
 
 
-def tiles_of(size: Size, side: int | None) -> list[Tile]:
-    """Tiles of one size, evenly spread. With no `side`, the photo is its one tile."""
-    columns, rows = (_spans(length, side or length) for length in size)
+def tiles_of(size: Size, side: int | None, times: int = 1) -> list[Tile]:
+    """Tiles of one size, evenly spread. With no `side`, the photo is its one tile.
+
+    They can be several `times` as wide as `side`, and then overlap by no more pixels.
+    """
+    side = side or max(size)
+    columns, rows = (_spans(length, times * side, _OVERLAP * side) for length in size)
     return [
         Tile(number, (x[0], y[0], x[1], y[1]), (x[2], y[2], x[3], y[3]))
         for number, (y, x) in enumerate(itertools.product(rows, columns))

@@ -21,6 +21,7 @@ from lightning_plants.core.tiles import MIN_SIDE, Tile, tiles_of
 from lightning_plants.inference.frames import Frame
 from lightning_plants.inference.pipeline import Pipeline
 from lightning_plants.inference.results import Unreadable
+from lightning_plants.inference.wide_windows import widened, widening
 
 PROGRESS = "progress.sqlite"  # in an unfinished job's folder
 
@@ -119,11 +120,13 @@ def predict_mosaic(
         with Mosaic(frame.path) as mosaic:
             side, status = _tile_side(mosaic, pipeline), frame.path.stat()
             # One that is smaller than a tile is padded, as enlarging it would change its scale.
-            tiles = tiles_of((max(side, mosaic.size[0]), max(side, mosaic.size[1])), side)
-            key = ascii((frame.name, status.st_size, status.st_mtime_ns, side, frame.value_range))
+            size = max(side, mosaic.size[0]), max(side, mosaic.size[1])
+            times = widening(pipeline.model, size, side)
+            tiles, stamp = tiles_of(size, side, times), (status.st_size, status.st_mtime_ns)
+            key = ascii((frame.name, stamp, side, times, frame.value_range))
             with closing(Parts(pipeline.progress, key, tiles)) as parts:
                 left = parts.remaining()
-                found = _of_tiles(pipeline, frame, mosaic, left, threads)
+                found = _of_tiles(widened(pipeline, times), frame, mosaic, left, threads)
                 for tile, part in with_progress(found, frame.name, len(left)):
                     parts.add(tile, part)
                     if not goes_on():

@@ -84,7 +84,7 @@ def test_a_stopped_job_goes_on_from_its_finished_tiles(counter, tmp_path, monkey
 
     def stopping(parts, tile, part):
         added.append(tile.number)
-        if len(added) == 40:
+        if len(added) == 3:
             raise KeyboardInterrupt
         add(parts, tile, part)
 

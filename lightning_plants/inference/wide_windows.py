@@ -1,0 +1,56 @@
+"""Windows several times as wide as a model's images, which spare it most of their overlaps.
+
+Tiles that overlap by a quarter show each pixel 1.8 times. Three times as wide, with the same margin
+and at the same resolution, they show it 1.2 times.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from lightning_plants.core.errors import UserError
+from lightning_plants.core.images import Size
+from lightning_plants.core.protocols import MayBeLocal
+from lightning_plants.core.system.hardware import device_of
+from lightning_plants.core.tiles import tiles_of
+from lightning_plants.inference.pipeline import Pipeline
+from lightning_plants.models.model import Model
+
+_MOST_SIDE, _MOST_TIMES = 1280, 4  # of the model's input; wider windows gain little
+_FAR = 2048  # pixels, beyond the sight of a stack of convolutions
+
+
+@torch.no_grad()
+def is_local(model: Any) -> bool:
+    """Whether what a model finds at a place depends only on the pixels around it.
+
+    Attention, squeeze-and-excitation, GroupNorm and enhancers read the whole image.
+    """
+    if not (isinstance(model, Model) and isinstance(model.head, MayBeLocal)):
+        return False
+    if not model.head.is_local or model.preprocessing.enhancer:
+        return False
+    shape = 2, model.preprocessing.channels, model.encoder.size_multiple, _FAR
+    strips = torch.arange(float(_FAR), device=device_of(model)).sin().expand(shape).clone()
+    strips[1, ..., -_FAR // 4 :] += 2
+    try:
+        near_ends = [level[..., 0] for level in model.encoder(strips).maps]
+    except RuntimeError, UserError:  # it takes only the size that it was built for
+        return False
+    return all((a - b).norm() <= 1e-5 * a.norm() for a, b in near_ends)
+
+
+def widening(model: Any, size: Size, side: int) -> int:
+    """How many times as wide as `side` the windows of a raster should be, for the least work."""
+    most = min(_MOST_TIMES, _MOST_SIDE // model.preprocessing.image_size, min(size) // side)
+    if most < 2 or not is_local(model):
+        return 1
+    return min(range(1, most + 1), key=lambda times: times**2 * len(tiles_of(size, side, times)))
+
+
+def widened(pipeline: Pipeline, times: int) -> Pipeline:
+    """The pipeline for such windows, with about as many pixels in a batch."""
+    trained, batch_size = pipeline.preprocessing, max(1, pipeline.batch_size // times**2)
+    wide = replace(trained, image_size=times * trained.image_size)
+    return replace(pipeline, preprocessing=wide, batch_size=batch_size)
