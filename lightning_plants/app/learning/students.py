@@ -48,7 +48,7 @@ class Namer:
         self._maps, self._examples = maps, examples
         self.names = sorted({example.names[0] for example in examples})
         self._fit = make_pipeline(
-            StandardScaler(), LogisticRegression(C=0.1, class_weight="balanced")
+            StandardScaler(), LogisticRegression(alpha=10, class_weight="balanced")
         )
 
     def _pooled(self, frame: Frame, size: Size) -> np.ndarray:
