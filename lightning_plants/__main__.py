@@ -1,5 +1,5 @@
 """`python -m lightning_plants` is the `lightning` command."""
 
-from lightning_plants.cli.main import main
+from lightning_plants.cli.main import console
 
-raise SystemExit(main())
+console()

@@ -1,11 +1,13 @@
 """Picks the command, and turns a user's error into one message. It imports nothing heavy."""
 
+import atexit
 import gc
 import io
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from lightning_plants.core import errors
 from lightning_plants.core.messages import spelling
@@ -31,10 +33,30 @@ COMMANDS = {
     "doctor": ("folders", "Check this machine, and print what a bug report needs"),
     "list": ("folders", "List the backbones, necks, heads, tasks and configs"),
 }
+_ENDING_AT_ONCE = {"predict", "measure", "validate", "test", "export", "explain"}
 _USAGE = """usage: lightning COMMAND [--help] [--debug] ...
 
 Train plant-image models. --debug shows an error's traceback.
 """
+
+
+def console() -> NoReturn:
+    """Run this process's command line, and end it.
+
+    Python needs seconds to take torch's modules apart. The commands that use a model skip that,
+    once threads and exit handlers are done. In training, a user's callback may need it to close
+    a file.
+    """
+    code = None
+
+    def leave() -> None:
+        if code == 0:
+            sys.stdout.flush()
+            os._exit(0)
+
+    if _ENDING_AT_ONCE.intersection(sys.argv[1:2]):
+        atexit.register(leave)  # before any library's handler, and so it runs after them
+    raise SystemExit(code := main())
 
 
 def main(args: Sequence[str] | None = None) -> int:

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 import lightning_plants as lp
-from helpers import narrow_model, noise, save_turned, table, write
+from helpers import narrow_model, noise, python, save_turned, table, write
 from lightning_plants.cli.main import main
 from lightning_plants.datamodules.shapes import draw_shape, semantic_map
 from lightning_plants.datamodules.synthetic.sample import sample_folder
@@ -165,3 +165,21 @@ def test_results_stream(run):
     endless = (taken.append(i) or np.zeros((8, 8, 3), np.uint8) for i in range(10**9))
     assert next(lp.load(run).stream(endless)).size == (8, 8) and len(taken) < 100
     assert torch.is_grad_enabled()
+
+
+def test_the_process_ends_early_but_after_its_output_and_exit_handlers(photos):
+    lp.save_model(narrow_model("mc_resnet", "gfl").eval(), "model.safetensors")
+    script = """if True:
+        import atexit
+        from lightning_plants.cli.main import console
+        class Lasting:
+            def __del__(self, print=print):
+                print("taken apart")
+        lasting = Lasting()
+        try:
+            console()
+        finally:
+            atexit.register(print, "handled")"""
+    printed = python("-c", script, "predict", "model.safetensors", photos, "--out=out")
+    assert "4 images" in printed and printed.endswith("handled\n")
+    assert len(table("out/counts.csv")) == 4
