@@ -22,8 +22,10 @@ import torch
 import yaml
 from PIL import Image
 
+import lightning_plants as lp
+from lightning_plants.configs import shipped
 from lightning_plants.core.preprocessing import Preprocessing
-from lightning_plants.core.run_folder import RunFolder
+from lightning_plants.core.run_folder import RunFolder, read_config
 from lightning_plants.core.samples import Dataset
 from lightning_plants.core.system.hardware import default_device, has_bf16
 from lightning_plants.core.system.threads import cores
@@ -143,6 +145,12 @@ def fit(config: str, *options: str, out: Path | None = None, **settings: Any) ->
 def equal_model(class_names: list[str], size: int) -> Model:
     """An untrained detector with the MACs of YOLOv5s."""
     return Model(Architecture(EQUAL_BACKBONE, "yolo"), class_names, Preprocessing(size)).eval()
+
+
+def fast_model(class_names: list[str], size: int) -> Model:
+    """An untrained `detect_fast`."""
+    settings = read_config(shipped()["detect_fast"])["model"]["init_args"] | {"pretrained": False}
+    return lp.Detector(**settings, classes=class_names, image_size=size).model
 
 
 def check_equal_macs(model: Model, peer_macs: int) -> None:

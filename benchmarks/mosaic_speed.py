@@ -2,7 +2,8 @@
 
 All three have random weights, which find nothing, and take windows of one side that overlap by a
 quarter, at the raster's own resolution. Ours is `detect_fast`, and SAHI's is YOLO26n. Each peer
-gets the better of single windows and batches of 8.
+gets the better of single windows and batches of 8. Ours widens its windows, as it does by default,
+and keeps their overlap in pixels.
 """
 
 import argparse
@@ -16,8 +17,6 @@ from pathlib import Path
 import lightning_plants as lp
 from benchmarks import common, survey
 from benchmarks.common import Figure
-from lightning_plants.configs import shipped
-from lightning_plants.core.run_folder import read_config
 
 PEER = "ultralytics"
 _PEERS = "SAHI", "DeepForest"
@@ -44,10 +43,7 @@ def measure(args: argparse.Namespace, seed: int) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as name:
         home, side = Path(name), args.plots * survey.PLOT
         survey.write_field(home, (side, side), [survey.planted(seed)[0]] * survey.KINDS, 1)
-        settings = read_config(shipped()["detect_fast"])["model"]["init_args"] | {
-            "pretrained": False
-        }
-        model = lp.Detector(**settings, classes=["plant"], image_size=args.window).model
+        model = common.fast_model(["plant"], args.window)
         lp.save_model(model, file := home / "model.safetensors")
         common.run_peer("untrained", home, model="yolo26n.yaml", size=args.window, classes=1)
         options = f"--tile={args.window}", f"--out={home / 'out'}"

@@ -9,23 +9,19 @@ equal contest only with `--peer_weights`.
 import argparse
 import json
 import math
-import statistics
 import tempfile
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 import lightning_plants as lp
 from benchmarks import common
 from benchmarks.common import Figure
-from lightning_plants.core.preprocessing import Preprocessing
+from benchmarks.onnx_latency import latencies
 from lightning_plants.core.samples import Dataset
-from lightning_plants.core.system.threads import cores
 from lightning_plants.evaluation.detection import score_detections
 
 PEER = "ultralytics"
@@ -57,31 +53,6 @@ def peer_curve(dataset: Dataset, home: Path, weights: Path | None, **options: An
             (seconds, score_detections(val, detections, dataset.class_names).overall["map"])
         )
     return sorted(curve)
-
-
-def latencies(files: list[Path], dataset: Dataset, size: int) -> list[float]:
-    """Median milliseconds of each graph in ONNX Runtime, on one validation photo at a time."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = cores(), 3
-    canvases = [Preprocessing(size).load(s.path)[0][None] for s in dataset.subset("val")[:20]]
-    medians = []
-    for file in files:
-        session, times = onnxruntime.InferenceSession(file, options), []
-        graph_input = session.get_inputs()[0]
-        for canvas in canvases * (400 // len(canvases)):
-            takes_canvas = graph_input.name == "pixels"
-            pixels = (
-                canvas
-                if takes_canvas
-                else np.ascontiguousarray(canvas.transpose(0, 3, 1, 2) / np.float32(255))
-            )
-            started = time.perf_counter()
-            session.run(None, {graph_input.name: pixels})
-            times.append(1000 * (time.perf_counter() - started))
-        medians.append(statistics.median(times))
-    return medians
 
 
 def exported(dataset: Dataset, run: Path, home: Path, goal: float, size: int) -> Iterator[Figure]:
