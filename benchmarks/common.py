@@ -97,6 +97,13 @@ def lightning(*arguments: Any, env: dict[str, str] | None = None) -> str:
     return _run("-m", "lightning_plants", *arguments, env=env)
 
 
+def seconds_of(*command: Any) -> float:
+    """Run any program, and return its seconds."""
+    started = time.perf_counter()
+    subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - started
+
+
 def watched(*arguments: Any) -> tuple[float, int]:
     """Run a command, and return its seconds and its peak memory in bytes. It needs Linux."""
     started, command = time.perf_counter(), [sys.executable, "-m", "lightning_plants", *arguments]

@@ -7,10 +7,8 @@ and keeps their overlap in pixels.
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,6 +18,7 @@ from benchmarks.common import Figure
 
 PEER = "ultralytics"
 _PEERS = "SAHI", "DeepForest"
+_SCRIPT = Path(__file__).with_name("mosaic_peers.py")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,14 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--peers", nargs="+", choices=_PEERS, default=_PEERS)
     about = "a Python that has deepforest, sahi and ultralytics, whose pins clash with ours"
     parser.add_argument("--peer_python", default=sys.executable, help=about)
-
-
-def _peer_seconds(python: str, *arguments: object) -> float:
-    started, script = time.perf_counter(), Path(__file__).with_name("mosaic_peers.py")
-    subprocess.run(
-        [python, "-P", script, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL
-    )
-    return time.perf_counter() - started
 
 
 def measure(args: argparse.Namespace, seed: int) -> Iterator[Figure]:
@@ -49,7 +40,6 @@ def measure(args: argparse.Namespace, seed: int) -> Iterator[Figure]:
         options = f"--tile={args.window}", f"--out={home / 'out'}"
         seconds, _ = common.watched("predict", file, home / "field.tif", *options)
         for peer in args.peers:
-            runs = (
-                _peer_seconds(args.peer_python, peer, home, args.window, n) for n in args.batches
-            )
+            command = args.peer_python, "-P", _SCRIPT, peer, home, args.window
+            runs = (common.seconds_of(*command, batch) for batch in args.batches)
             yield Figure(f"Seconds, beside {peer}", seconds, min(runs), "less")

@@ -6,10 +6,8 @@ single images and batches of 8.
 
 import argparse
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -56,11 +54,10 @@ def measure(args: argparse.Namespace, seed: int) -> Iterator[Figure]:
         megabytes = originals[0].stat().st_size / 1e6
         print(f"{args.photos} photos of {megabytes:.1f} MB: our peak memory is {peak / 1e6:.0f} MB")
         yield Figure("Seconds, by the command", seconds, peer_seconds, "less")
-        started = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "-c", _FROM_PYTHON, file, photos, home / "a.csv"], check=True
+        seconds = common.seconds_of(
+            sys.executable, "-c", _FROM_PYTHON, file, photos, home / "a.csv"
         )
-        yield Figure("Seconds, from Python", time.perf_counter() - started, peer_seconds, "less")
+        yield Figure("Seconds, from Python", seconds, peer_seconds, "less")
         if args.memory_at and not seed:
             more = linked(originals, home / "more", args.memory_at)
             seconds, peak = common.watched("predict", file, more, f"--out={home / 'again'}")
