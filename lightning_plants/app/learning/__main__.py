@@ -82,6 +82,8 @@ class Learner:
         yield from student.learn()
         self._student, self._seen = student, {example.frame.name for example in readable}
         self._answered = set()
+        if not is_shown:
+            return
         description = {
             "threshold": self._threshold(),
             "class_names": student.names,
@@ -91,9 +93,8 @@ class Learner:
             "names_class": kind is Namer,
             "unit": "score",
         }
-        if is_shown:
-            send(self._out, "model", description)
-            send(self._out, "status", f"Learnt from {plural(len(readable), 'photo')}")
+        send(self._out, "model", description)
+        send(self._out, "status", f"Learnt from {plural(len(readable), 'photo')}")
 
     def _try(self, finder: Finder, example: Example) -> None:
         """Note which of a finder's proposals were right, on a photo that it has not learnt from."""
