@@ -59,13 +59,21 @@ def _spans(length: int, side: int, overlap: float) -> list[tuple[int, int, int, 
     return [(start, start + side, seams[i], seams[i + 1]) for i, start in enumerate(starts)]
 
 
-def tiles_of(size: Size, side: int | None, times: int = 1) -> list[Tile]:
+def _grid(size: Size, side: int, times: float) -> list[list[tuple[int, int, int, int]]]:
+    return [_spans(length, round(times * side), _OVERLAP * side) for length in size]
+
+
+def tile_count(size: Size, side: int, times: float) -> int:
+    """How many `tiles_of` would give."""
+    return math.prod(map(len, _grid(size, side, times)))
+
+
+def tiles_of(size: Size, side: int | None, times: float = 1) -> list[Tile]:
     """Tiles of one size, evenly spread. With no `side`, the photo is its one tile.
 
-    They can be several `times` as wide as `side`, and then overlap by no more pixels.
+    They can be some `times` as wide as `side`, and then overlap by no more pixels.
     """
-    side = side or max(size)
-    columns, rows = (_spans(length, times * side, _OVERLAP * side) for length in size)
+    columns, rows = _grid(size, side or max(size), times)
     return [
         Tile(number, (x[0], y[0], x[1], y[1]), (x[2], y[2], x[3], y[3]))
         for number, (y, x) in enumerate(itertools.product(rows, columns))

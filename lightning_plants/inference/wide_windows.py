@@ -4,6 +4,7 @@ Tiles that overlap by a quarter show each pixel 1.8 times. Three times as wide, 
 and at the same resolution, they show it 1.2 times.
 """
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from lightning_plants.core.errors import UserError
 from lightning_plants.core.images import Size
 from lightning_plants.core.protocols import MayBeLocal
 from lightning_plants.core.system.hardware import device_of
-from lightning_plants.core.tiles import tiles_of
+from lightning_plants.core.tiles import tile_count
 from lightning_plants.inference.pipeline import Pipeline
 from lightning_plants.models.model import Model
 
@@ -41,16 +42,18 @@ def is_local(model: Any) -> bool:
     return all((a - b).norm() <= 1e-5 * a.norm() for a, b in near_ends)
 
 
-def widening(model: Any, size: Size, side: int) -> int:
+def widening(model: Any, size: Size, side: int) -> float:
     """How many times as wide as `side` the windows of a raster should be, for the least work."""
-    most = min(_MOST_TIMES, _MOST_SIDE // model.preprocessing.image_size, min(size) // side)
-    if most < 2 or not is_local(model):
+    trained = model.preprocessing.image_size
+    widest = min(_MOST_TIMES * trained, _MOST_SIDE, trained * min(size) // side)
+    if widest <= trained or not is_local(model):
         return 1
-    return min(range(1, most + 1), key=lambda times: times**2 * len(tiles_of(size, side, times)))
+    widths = range(trained, widest + 1, model.encoder.size_multiple)
+    return min(widths, key=lambda x: x**2 * tile_count(size, side, x / trained)) / trained
 
 
-def widened(pipeline: Pipeline, times: int) -> Pipeline:
+def widened(pipeline: Pipeline, times: float) -> Pipeline:
     """The pipeline for such windows, with about as many pixels in a batch."""
-    trained, batch_size = pipeline.preprocessing, max(1, pipeline.batch_size // times**2)
-    wide = replace(trained, image_size=times * trained.image_size)
+    trained, batch_size = pipeline.preprocessing, math.ceil(pipeline.batch_size / times**2)
+    wide = replace(trained, image_size=round(times * trained.image_size))
     return replace(pipeline, preprocessing=wide, batch_size=batch_size)

@@ -32,8 +32,8 @@ def test_what_reads_the_whole_image_keeps_its_own_windows(backbone, head):
 
 def test_windows_widen_only_as_far_as_it_spares_work():
     model = detector("timm/resnet10t")
-    sizes = [(5000, 5000), (4000, 200), (256, 256), (390, 390)]
-    assert [widening(model, size, 128) for size in sizes] == [4, 1, 2, 1]
+    sizes = [(4832, 4832), (4000, 150), (256, 256), (544, 544)]
+    assert [widening(model, size, 128) for size in sizes] == [4, 1, 2, 2.25]
 
 
 @pytest.mark.parametrize("seed", range(5))
