@@ -135,9 +135,13 @@ class Preprocessing:
             enhanced = ENHANCERS[self.enhancer](out).clamp_(0, 255)
             out = enhanced.contiguous(memory_format=torch.channels_last)
         means, deviations = map(self._by_channel, (self.mean, self.std))
-        if torch.compiler.is_exporting():
-            mean, std = (255 * torch.tensor(x)[:, None, None] for x in (means, deviations))
-            return (out - mean) / std
+        if out.is_cpu:  # row by row, as three values at a time are too few for its vectors
+            width = out.shape[3]
+            mean, std = (
+                torch.tensor([255 * x for x in own] * width) for own in (means, deviations)
+            )
+            rows = out.permute(0, 2, 3, 1).flatten(2).sub_(mean).div_(std)
+            return rows.unflatten(2, (width, -1)).permute(0, 3, 1, 2)
         # Python numbers, because a tensor of them would be a copy from the host at each step.
         for channel, centre, spread in zip(out.unbind(1), means, deviations, strict=True):
             channel.sub_(255 * centre).div_(255 * spread)
