@@ -1,5 +1,6 @@
 """Images as arrays of their own depth: TIFFs, 16-bit PNGs and users' arrays. It needs no torch."""
 
+from functools import reduce
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -51,6 +52,11 @@ class Stack(NamedTuple):
         return count - (2 * np.count_nonzero(lit < lit.max()) <= lit.size)
 
 
+def _in_all_bands(holds: np.ndarray) -> np.ndarray:
+    """`holds.all(2)`, which is many times slower on so short an axis."""
+    return reduce(np.logical_and, np.moveaxis(holds, 2, 0))
+
+
 class Raster(NamedTuple):
     """An image's first three bands or its grey, and where it has data."""
 
@@ -65,11 +71,11 @@ class Raster(NamedTuple):
         gaps = np.zeros(samples.shape[:2], bool)
         if nodata is not None:
             with np.errstate(over="ignore"):
-                gaps |= (samples == nodata).all(2)
+                gaps |= _in_all_bands(samples == nodata)
         if samples.dtype.kind == "f":
-            gaps |= ~(abs(samples.astype(np.float64)) < 1e30).all(2)
+            gaps |= ~_in_all_bands(abs(samples.astype(np.float64)) < 1e30)
         if samples.dtype.kind in "fi":
-            gaps |= np.isin(samples, _FILL_VALUES).all(2)
+            gaps |= _in_all_bands(np.isin(samples, _FILL_VALUES))
         alpha = None if alpha is None else opacity(alpha)
         if gaps.any():
             alpha = np.where(gaps, 0, 255 if alpha is None else alpha).astype(np.uint8)

@@ -81,7 +81,8 @@ class Mosaic:
         part = {"window": ((y1, bottom), (x1, right)), "out_shape": (rows, columns)}
         how = Resampling.nearest if x2 - x1 > _MOST_BLENDED * width else Resampling.bilinear
         with self._reading() as file:
-            samples = np.moveaxis(file.read(**part, resampling=how), 0, 2)
+            samples = np.empty((rows, columns, file.count), file.dtypes[0])
+            file.read(window=part["window"], out=np.moveaxis(samples, 2, 0), resampling=how)
             is_tagged = file.colorinterp[-1] == ColorInterp.alpha
             has_mask = file.mask_flag_enums[0] == [MaskFlags.per_dataset]
             alpha = (
