@@ -3,9 +3,10 @@
 import itertools
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +20,9 @@ from lightning_plants.core.system.hardware import naming_lack_of_memory, without
 from lightning_plants.core.system.threads import ahead, map_ahead
 from lightning_plants.core.tiles import Tile, tiles_of
 from lightning_plants.inference.frames import Frame
+from lightning_plants.inference.lanes import Lanes
 from lightning_plants.inference.results import Result, Unreadable
+from lightning_plants.models.model import Model
 
 
 class _Piece(NamedTuple):
@@ -65,9 +68,16 @@ class Pipeline:
         pieces: Iterator[_Piece] = itertools.chain.from_iterable(prepared)
         if threads > 1:
             pieces = ahead(pieces, self.batch_size + 1)
+        with Lanes() as lanes:
+            yield from self._results(pieces, lanes)
+
+    def _results(self, pieces: Iterator[_Piece], lanes: Lanes) -> Iterator[Any]:
         parts: dict[Tile, Any] = {}
+        shares = self.device.type == "cpu" and isinstance(self.model, Model)
+        predict = partial(lanes.share, self._predict) if shares else self._predict
         while batch := list(itertools.islice(pieces, self.batch_size)):
-            outputs = iter(self._predict([piece.canvas for piece in batch if not piece.error]))
+            with self.timed("model"):
+                outputs = iter(predict([piece.canvas for piece in batch if not piece.error]))
             for piece in batch:
                 if piece.error:
                     yield Unreadable(origin=piece.frame, error=piece.error)
@@ -112,11 +122,11 @@ class Pipeline:
                 canvas = next(canvases)
             yield _Piece(frame, tile is tiles[-1], None, size, tile, canvas, valid_pixels(image))
 
-    def _predict(self, canvases: list[Any]) -> list[Any]:
+    def _predict(self, canvases: Sequence[Any]) -> list[Any]:
         if not canvases:
             return []
         threshold = self.threshold * (seams.PIECE_SHARE if self.preprocessing.tile else 1)
-        with self.timed("model"), torch.no_grad(), without_tf32, naming_lack_of_memory():
+        with torch.no_grad(), without_tf32, naming_lack_of_memory():
             pixels = torch.from_numpy(np.stack(canvases)).to(self.device).permute(0, 3, 1, 2)
             images = self.preprocessing.normalise(pixels)
             return list(zip(*self.model.predict_with_unknown(images, threshold), strict=True))

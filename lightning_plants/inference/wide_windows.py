@@ -19,6 +19,7 @@ from lightning_plants.inference.pipeline import Pipeline
 from lightning_plants.models.model import Model
 
 _MOST_SIDE, _MOST_TIMES = 1280, 4  # of the model's input; wider windows gain little
+_LEAST_BATCH = 2  # so that two cores have one each
 _FAR = 2048  # pixels, beyond the sight of a stack of convolutions
 
 
@@ -54,6 +55,7 @@ def widening(model: Any, size: Size, side: int) -> float:
 
 def widened(pipeline: Pipeline, times: float) -> Pipeline:
     """The pipeline for such windows, with about as many pixels in a batch."""
-    trained, batch_size = pipeline.preprocessing, math.ceil(pipeline.batch_size / times**2)
+    trained, batch_size = pipeline.preprocessing, pipeline.batch_size
+    batch_size = min(batch_size, max(math.ceil(batch_size / times**2), _LEAST_BATCH))
     wide = replace(trained, image_size=round(times * trained.image_size))
     return replace(pipeline, preprocessing=wide, batch_size=batch_size)
