@@ -78,16 +78,16 @@ class Mosaic:
         right, bottom = min(x2, self.size[0]), min(y2, self.size[1])
         rows = max(1, round(height * (bottom - y1) / (y2 - y1)))
         columns = max(1, round(width * (right - x1) / (x2 - x1)))
-        part = {"window": ((y1, bottom), (x1, right)), "out_shape": (rows, columns)}
+        inside = (y1, bottom), (x1, right)
         how = Resampling.nearest if x2 - x1 > _MOST_BLENDED * width else Resampling.bilinear
         with self._reading() as file:
             samples = np.empty((rows, columns, file.count), file.dtypes[0])
-            file.read(window=part["window"], out=np.moveaxis(samples, 2, 0), resampling=how)
+            file.read(window=inside, out=np.moveaxis(samples, 2, 0), resampling=how)
             is_tagged = file.colorinterp[-1] == ColorInterp.alpha
             has_mask = file.mask_flag_enums[0] == [MaskFlags.per_dataset]
-            alpha = (
-                samples[..., -1] if is_tagged else file.read_masks(1, **part) if has_mask else None
-            )
+            alpha = samples[..., -1] if is_tagged else None
+            if has_mask and not is_tagged:
+                alpha = file.read_masks(1, window=inside, out_shape=(rows, columns))
             raster = Raster.of(samples, alpha, file.nodata)
         if (rows, columns) == (height, width):
             return raster._replace(stack=Stack(samples, is_tagged))
