@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from lightning_plants.core.labels import NO_LABELS, LabelKind
@@ -54,6 +55,8 @@ class Task:
     Attributes:
         name: Its registered name, which its heads state and its model files hold.
         labels: What it reads of a folder.
+        metric: The class that scores a head's predictions, or its `module:Name`.
+        result: Likewise, what `predict` gives for a photo. It draws and tabulates itself.
         scores: Those that its metric gives, in the order in which they are shown.
         monitor: The score that chooses the saved epoch, by default.
         poor_below: A score, and the value under which a run is said to have learnt little.
@@ -68,6 +71,8 @@ class Task:
 
     name: str
     labels: ClassVar[LabelKind]
+    metric: ClassVar[type | str]
+    result: ClassVar[type | str]
     scores: ClassVar[Mapping[str, Score]]
     monitor: ClassVar[str]
     headline: ClassVar[tuple[str, ...]]
@@ -95,12 +100,10 @@ class Task:
         return None
 
     def metric_class(self) -> type[PerImageMetric[Any]]:
-        """What scores a head's predictions."""
-        raise NotImplementedError
+        return resolve_name(self.metric) if isinstance(self.metric, str) else self.metric
 
     def result_class(self) -> type[Result]:
-        """What `predict` gives for a photo. It draws and tabulates itself."""
-        raise NotImplementedError
+        return resolve_name(self.result) if isinstance(self.result, str) else self.result
 
     def target_maker(
         self, samples: Sequence[Sample], preprocessing: Preprocessing, num_classes: int

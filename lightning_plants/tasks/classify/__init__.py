@@ -26,6 +26,8 @@ class Classify(Task):
     """A probability for each class."""
 
     labels = IMAGE_CLASS
+    metric = f"{__name__}.metric:ClassMetric"
+    result = f"{__name__}.result:ClassPrediction"
     scores = {f"acc{top}": Score(f"top-{top}") for top in TOPS} | PRECISION_RECALL
     monitor = "acc1"
     poor_below = ("f1", 0.55)
@@ -37,16 +39,6 @@ class Classify(Task):
     def is_telling(self, score: str, class_names: Sequence[str]) -> bool:
         """Top-k is 1 by necessity among k classes or fewer."""
         return not score.startswith("acc") or int(score[3:]) < len(class_names)
-
-    def metric_class(self) -> Any:
-        from lightning_plants.tasks.classify.metric import ClassMetric
-
-        return ClassMetric
-
-    def result_class(self) -> Any:
-        from lightning_plants.tasks.classify.result import ClassPrediction
-
-        return ClassPrediction
 
     def target_maker(
         self, samples: Sequence[Sample], preprocessing: Preprocessing, num_classes: int

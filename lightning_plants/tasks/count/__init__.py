@@ -19,6 +19,8 @@ class Count(Detect):
     """A point, a class and a score for each object."""
 
     labels = POINTS
+    metric = f"{__name__}.metric:PointMetric"
+    result = f"{__name__}.result:PointPrediction"
     scores: ClassVar[Mapping[str, Score]] = AT_THRESHOLD
     monitor = "f1"
     poor_below = ("f1", 0.4)
@@ -29,16 +31,6 @@ class Count(Detect):
         "Precision, recall and F1 are macro averages; they and the counts use the score threshold."
     )
     formats: ClassVar[tuple[str, ...]] = ()
-
-    def metric_class(self) -> Any:
-        from lightning_plants.tasks.count.metric import PointMetric
-
-        return PointMetric
-
-    def result_class(self) -> Any:
-        from lightning_plants.tasks.count.result import PointPrediction
-
-        return PointPrediction
 
     def restore(self, outputs: Sequence[Any], batch: Batch, preprocessing: Preprocessing) -> Any:
         sizes = (sample.size for sample in batch.samples)

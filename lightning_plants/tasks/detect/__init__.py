@@ -31,6 +31,8 @@ class Detect(Task):
     """A box, a class and a score for each object."""
 
     labels = BOXES
+    metric = f"{__name__}.metric:BoxMetric"
+    result = f"{__name__}.result:Prediction"
     scores: ClassVar[Mapping[str, Score]] = _BOX_AP | AT_THRESHOLD
     monitor = "map"
     poor_below = ("map50", 0.4)
@@ -44,16 +46,6 @@ class Detect(Task):
     output_names: ClassVar[tuple[str, ...]] = ("images", "boxes", "scores", "labels")
     formats: ClassVar[tuple[str, ...]] = ("coco", "yolo", "voc", "labelme")
     is_measured = True
-
-    def metric_class(self) -> Any:
-        from lightning_plants.tasks.detect.metric import BoxMetric, MaskMetric
-
-        return MaskMetric if self.labels.needs_outlines else BoxMetric
-
-    def result_class(self) -> Any:
-        from lightning_plants.tasks.detect.result import MaskPrediction, Prediction
-
-        return MaskPrediction if self.labels.needs_outlines else Prediction
 
     def check_labels(self, dataset: Dataset) -> None:
         for split in ("train", "val"):
@@ -113,6 +105,8 @@ class Segment(Detect):
     """A mask for each object, as well as its box."""
 
     labels = OUTLINES
+    metric = f"{__name__}.metric:MaskMetric"
+    result = f"{__name__}.result:MaskPrediction"
     scores = _BOX_AP | _MASK_AP | AT_THRESHOLD
     monitor = "mask_map"
     headline = ("map", "map50", "mask_map", "mask_map50", "untouched_mask_map")

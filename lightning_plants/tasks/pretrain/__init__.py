@@ -19,6 +19,7 @@ class Pretrain(Task):
     """Painting the hidden patches of a photo."""
 
     labels = NO_LABELS
+    metric = f"{__name__}.metric:ReconstructionMetric"
     scores = _SCORES
     monitor = "loss"
     headline = ("loss",)
@@ -28,11 +29,6 @@ class Pretrain(Task):
         from lightning_plants.models.autoencoder import Autoencoder
 
         return Autoencoder
-
-    def metric_class(self) -> Any:
-        from lightning_plants.tasks.pretrain.metric import ReconstructionMetric
-
-        return ReconstructionMetric
 
     def result_class(self) -> Any:
         probe = by_caller(

@@ -30,6 +30,8 @@ class Regress(Task):
     """One number for each photo. The model's one class name is the title of its column."""
 
     labels = IMAGE_VALUE
+    metric = f"{__name__}.metric:ValueMetric"
+    result = f"{__name__}.result:ValuePrediction"
     scores = _SCORES
     monitor = "mae"
     poor_below = ("r2", 0.3)
@@ -39,16 +41,6 @@ class Regress(Task):
         "lowers it."
     )
     output_names = ("values",)
-
-    def metric_class(self) -> Any:
-        from lightning_plants.tasks.regress.metric import ValueMetric
-
-        return ValueMetric
-
-    def result_class(self) -> Any:
-        from lightning_plants.tasks.regress.result import ValuePrediction
-
-        return ValuePrediction
 
     def target_maker(
         self, samples: Sequence[Sample], preprocessing: Preprocessing, num_classes: int

@@ -28,6 +28,8 @@ class Semantic(Task):
     """A probability for each class at each pixel."""
 
     labels = PIXEL_CLASSES
+    metric = f"{__name__}.metric:PixelMetric"
+    result = f"{__name__}.result:PixelPrediction"
     scores = _SCORES
     monitor = "miou"
     poor_below = ("foreground_dice", 0.4)
@@ -40,16 +42,6 @@ class Semantic(Task):
     output_names = ("chances",)
     formats = default_formats = ("masks",)
     is_measured = True
-
-    def metric_class(self) -> Any:
-        from lightning_plants.tasks.semantic.metric import PixelMetric
-
-        return PixelMetric
-
-    def result_class(self) -> Any:
-        from lightning_plants.tasks.semantic.result import PixelPrediction
-
-        return PixelPrediction
 
     def target_maker(
         self, samples: Sequence[Sample], preprocessing: Preprocessing, num_classes: int
