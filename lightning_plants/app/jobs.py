@@ -20,6 +20,7 @@ from lightning_plants.configs import shipped
 from lightning_plants.core.errors import require
 from lightning_plants.core.labels import BOXES, IMAGE_CLASS, OUTLINES, PIXEL_CLASSES, POINTS
 from lightning_plants.core.run_folder import REPORT
+from lightning_plants.core.system.output_folder import free_folders
 from lightning_plants.core.tables import as_written
 from lightning_plants.core.task import tasks_reading
 
@@ -62,8 +63,7 @@ class Job:
     """One command, which writes into the next free `runs/<name>-<n>`."""
 
     def __init__(self, name: str, arguments: Sequence[str], logs: Path) -> None:
-        numbered = (Path("runs", f"{name}-{n}").absolute() for n in itertools.count(1))
-        self.folder = next(path for path in numbered if not path.exists())
+        self.folder = next(free_folders(name)).absolute()
         self._log, self._is_stopped = logs / f"{arguments[0]}.log", False
         with self._log.open("wb") as log:
             words = "-m", "lightning_plants", *arguments, f"--out={self.folder}"

@@ -32,6 +32,12 @@ def check_free(out: PathLike | None) -> None:
         raise _taken(path)
 
 
+def free_folders(name: str) -> Iterator[Path]:
+    """The paths `runs/<name>-<n>` that do not exist, the lowest first."""
+    numbered = (Path("runs", f"{name}-{n}") for n in itertools.count(1))
+    return (path for path in numbered if not path.exists())
+
+
 def numbered_folders(name: str) -> list[Path]:
     """The folders `runs/<name>-<n>`, the latest first."""
     by_number = {
@@ -60,8 +66,7 @@ class OutputFolder:
     def claim(cls, out: PathLike | None, name: str) -> Self:
         """Make `out`, or else the first free `runs/<name>-<n>`. Two commands never get the same."""
         check_free(out)
-        numbered = (Path("runs", f"{name}-{n}") for n in itertools.count(1))
-        for path in [as_path(out)] if out else numbered:
+        for path in [as_path(out)] if out else free_folders(name):
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 try:
