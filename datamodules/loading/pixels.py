@@ -23,11 +23,18 @@ from lightning_plants.datamodules.loading.tiling import tiled
 from lightning_plants.datamodules.shapes import draw_on
 
 Place = Literal["auto", "device", "disk", "none"]
-DEVICE_SHARE = 0.25  # of a GPU's free memory; the model needs the rest
+_DEVICE_SHARE = 0.25  # of a GPU's free memory; the model needs the rest
 _UPLOAD_ROWS = 64
 _PIXELS_AT_ONCE = 400_000_000  # of photos that are being tiled, or wait to be written
 
 Decode = Callable[[Sample, Callable[[Size], Size]], Image.Image]
+
+
+def is_resident(size: int, place: Place, device: torch.device) -> bool:
+    """Whether images of so many bytes are kept on the device."""
+    if place != "auto":
+        return place == "device"
+    return device.type == "cuda" and size < _DEVICE_SHARE * free_memory(device)
 
 
 class Pixels:
@@ -57,7 +64,6 @@ class Pixels:
         self._resident: Tensor | None = None
         self._cached: np.ndarray | None = None
         if place != "none":
-            side, kind = preprocessing.canvas_size, np.dtype(preprocessing.canvas_type)
             cached = cached_rows(
                 [
                     str(samples[0].root),
@@ -66,13 +72,13 @@ class Pixels:
                     [(sample.name, sample.stamp, _region_checksum(sample)) for sample in samples],
                     {sample.value_range for sample in samples} - {None},
                 ],
-                (rows, side, side, preprocessing.channels * kind.itemsize),
+                (rows, *preprocessing.canvas_bytes),
                 lambda: self._canvases(
                     tiled(samples, preprocessing.tile), first_decode or Sample.load
                 ),
                 limit,
             )
-            self._cached = None if cached is None else cached.view(kind)
+            self._cached = None if cached is None else cached.view(preprocessing.canvas_type)
 
     @property
     def where(self) -> Place:
@@ -86,10 +92,7 @@ class Pixels:
         if self._resident is not None and device == self.device:
             return self
         self.device, self._resident, cached = device, None, self._cached
-        if cached is None or self.place == "disk":
-            return self
-        has_room = device.type == "cuda" and cached.nbytes < DEVICE_SHARE * free_memory(device)
-        if self.place == "device" or has_room:
+        if cached is not None and is_resident(cached.nbytes, self.place, device):
             self._resident = torch.empty(
                 cached.shape, dtype=getattr(torch, cached.dtype.name), device=device
             )

@@ -74,6 +74,12 @@ class Preprocessing:
         """The side of the square that is cached and augmented."""
         return self.image_size + 2 * round(self.image_size * (1 / (self.crop or 1) - 1) / 2)
 
+    @property
+    def canvas_bytes(self) -> tuple[int, int, int]:
+        """The shape of that square, as an array of bytes."""
+        depth = self.channels * np.dtype(self.canvas_type).itemsize
+        return self.canvas_size, self.canvas_size, depth
+
     def fitted(self, size: Size) -> Size:
         """The width and height that a photo of this size is scaled to."""
         if self.stretch:

@@ -10,8 +10,7 @@ from torch import nn
 
 from lightning_plants.core.errors import require
 from lightning_plants.core.protocols import MayBeStatic, has_fixed_size
-from lightning_plants.core.system.hardware import free_memory
-from lightning_plants.datamodules.loading.pixels import DEVICE_SHARE
+from lightning_plants.datamodules.loading.pixels import is_resident
 from lightning_plants.datamodules.loading.tiling import tiled
 from lightning_plants.datamodules.module import PlantData
 from lightning_plants.models.model import Model
@@ -33,9 +32,8 @@ def _held_on_a_gpu(
     is_dense = model.task.labels.takes_windows and isinstance(model.head, MayBeStatic)
     most = _MIXED * max(len(sample.labels) for sample in data.reader.usable)
     graphs = max(1, most.bit_length() - 2) if is_dense and model.head.static else 0
-    pixels = examples * model.preprocessing.channels * model.preprocessing.canvas_size**2
-    fits = pixels < DEVICE_SHARE * free_memory(device) and data.cache not in ("disk", "none")
-    return {"loss_graphs": graphs, "resident": pixels if fits else 0}
+    size = examples * math.prod(model.preprocessing.canvas_bytes)
+    return {"loss_graphs": graphs, "resident": size * is_resident(size, data.cache, device)}
 
 
 def check_trainable(model: Model, data: PlantData, trainer: Trainer, recomputes: bool) -> None:
