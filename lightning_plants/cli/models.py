@@ -9,6 +9,7 @@ def validate_command(parser: Parser, args: list[str], function: str = "validate"
     parser.model()
     option("--data.root", "DIR", "other data than the run's own")
     option("--data.batch_size", "N", "by default, the run's", int)
+    option("--data.match_radius", "PIXELS", "for points; by default, the model's", float)
     option("--data.area_limits", "[A,B]", "by default, the run's", structured)
     about = "for precision, recall, F1 and counts (default: the one that fit chose)"
     option("--threshold", "T", about, float)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from lightning_plants.core.errors import check_range, comma_list, plural, require
@@ -20,6 +21,7 @@ def validate(
     *,
     out: PathLike | None = None,
     threshold: float | None = None,
+    match_radius: float | None = None,
     batch_size: int | None = None,
     area_limits: Sequence[float] | None = None,
     device: str | None = None,
@@ -34,6 +36,7 @@ def validate(
         root: Other data than the run's own. A folder with no splits is scored whole.
         out: A new or empty folder for a report, figures and tables.
         threshold: For precision, recall, F1 and counts; by default the one that `fit` chose.
+        match_radius: For points, the pixels within which one is found; by default the model's.
         batch_size: By default the run's, as losses are means within a batch.
         area_limits: The two box areas that part small, medium and large objects in the report.
         device: By default a GPU if there is one.
@@ -45,6 +48,7 @@ def validate(
     parts = {kind: options.pop(kind, None) for kind in REGISTRIES}
     options, area_limits = checked_options(options), checked_area_limits(area_limits)
     check_range("--threshold", threshold, 0, 1)
+    check_range("--data.match_radius", match_radius, 0.01)
     check_range("--data.batch_size", batch_size, 1)
     check_free(out)
 
@@ -57,6 +61,9 @@ def validate(
     source, run = os.fspath(model), RunFolder.of_model(model)
     trained = open_model(model, parts, on := chosen_device(device))
     trained.threshold = trained.threshold if threshold is None else threshold
+    if match_radius:
+        require(trained.task.labels.is_points, "--data.match_radius is for a model of points.")
+        trained.preprocessing = replace(trained.preprocessing, match_radius=match_radius)
     dataset, settings = images_to_score(run, split, trained, root, options), run.settings("data")
     dataset, seen = (dataset, []) if include_trained else without_trained(dataset, trained, run)
     loader = sample_loader(

@@ -131,5 +131,9 @@ def test_a_run_has_its_radius_report_and_tables(cli, tmp_path):
         "--out=run",
     )
     assert "within 7 px" in (tmp_path / "run/report.html").read_text("utf-8")
+    cli("validate", "run", "--data.match_radius=99", "--threshold=0", "--out=wide")
+    assert "within 99 px" in (tmp_path / "wide/report.html").read_text("utf-8")
+    near, far = (lp.validate("run", threshold=0, match_radius=x)["recall"] for x in (0.01, 99))
+    assert near == 0 < far
     results = lp.load("run").predict("data/images/val", threshold=0.001)
     assert {"x", "y", "score"} <= set(results.to_pandas()) and results[0].plot().size == (80, 60)
