@@ -89,7 +89,8 @@ def test_the_backbone_sees_each_view_once_and_scores_as_it_does_live(cli, tmp_pa
     cli(*fit, "--trainer.max_epochs=5", "--data.repeats=8", "--out=run")
     assert 6 * 12 < sum(seen) < 6 * 12 + 25  # where live training would take 5 * 8 * 6
     run = lp.Run("run")
-    assert run.history["val/map50"].max() == pytest.approx(run.metrics["val"]["map50"], abs=0.02)
+    saved = run.history.loc[run.history["val/map"].idxmax()]
+    assert saved["val/map50"] == pytest.approx(run.metrics["val"]["map50"], abs=0.02)
     assert run.metrics["val"]["map50"] > 0.3
 
 
