@@ -106,6 +106,7 @@ class AgnosticHead(BatchHead):
         )
         self.channels = channels = sum(spec.channels for spec in feature_specs)
         self.stride, self.width, self.nms_iou = strides[0], width, float(nms_iou)
+        self.num_classes = num_classes
         self.context = nn.Sequential(
             nn.Dropout2d(dropout),
             nn.Conv2d(channels, width, 1),
@@ -149,6 +150,8 @@ class AgnosticHead(BatchHead):
 
     def _class_logits(self, maps: Tensor, boxes: Tensor) -> Tensor:
         """(B, N, K), for (B, N, 4) boxes in pixels."""
+        if self.num_classes == 1:  # nothing to choose; the namer runs so that DDP sees it used
+            return self.namer(maps.new_zeros(self.channels)).float().expand(*boxes.shape[:2], 1)
         with without_autocast(maps.device):
             middle = centres(boxes) / self.stride
             reach = (sizes(boxes) * (_NAMED_PART / 2 / self.stride)).clamp(min=0.5)
