@@ -1,5 +1,7 @@
 """The learner's heads, on synthetic photos that they have not seen."""
 
+from itertools import chain
+
 import numpy as np
 import pytest
 import torch
@@ -41,6 +43,19 @@ def test_it_names_photos(maps):
     )
     namer = taught(Namer, maps, train)
     assert sum(namer.propose(x.frame, x.size)["classes"][0][0] == x.names[0] for x in val) >= 7
+
+
+def test_a_mirrored_map_is_like_that_of_the_mirrored_photo(maps):
+    samples = lp.read_dataset(sample_folder(24)).subset("train")[:7]
+    *train, last = (
+        Example(Frame.of(x), x.size, ["plant"] * len(x.boxes), x.boxes) for x in samples
+    )
+    finder = Finder(maps, train, None)
+    list(chain(finder._fit_neck(), finder._fit_mirror()))
+    plain, true = (
+        finder._narrowed(last.frame, last.size, x).permute(1, 2, 0) for x in (False, True)
+    )
+    assert (plain.flip(1) @ finder._mirror - true).norm() < 0.7 * (plain.flip(1) - true).norm()
 
 
 def test_it_finds_points(maps):

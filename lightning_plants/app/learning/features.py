@@ -32,24 +32,24 @@ class FrozenMaps:
         self._backbone, self.device = backbone.eval().to(device), device
         self.channels = backbone.feature_specs[0].channels
 
-    def __call__(self, frame: Frame, size: Size, side: int) -> Tensor:
+    def __call__(self, frame: Frame, size: Size, side: int, mirrored: bool = False) -> Tensor:
         (columns, rows), status = grid_of(size, side), frame.path.stat()
         identity = _BACKBONE, frame.path, status.st_size, status.st_mtime_ns, frame.value_range
         shape = self.channels, rows, 2 * columns
 
         def encoded() -> np.ndarray:
-            return self._encode(frame, columns, rows).half().cpu().numpy().view(np.uint8)
+            return self._encode(frame, columns, rows, mirrored).half().cpu().numpy().view(np.uint8)
 
-        kept = cached_rows(identity, shape, encoded, int(CACHE_GB * 1e9), "")
+        kept = cached_rows((identity, mirrored), shape, encoded, int(CACHE_GB * 1e9), "")
         values = (encoded() if kept is None else kept).view(np.float16)
         return torch.tensor(values, device=self.device).float()
 
     @torch.no_grad()
-    def _encode(self, frame: Frame, columns: int, rows: int) -> Tensor:
+    def _encode(self, frame: Frame, columns: int, rows: int, mirrored: bool) -> Tensor:
         size = columns * STRIDE, rows * STRIDE
         picture = frame.load(lambda _: size)[0].resize(size, Image.Resampling.BILINEAR)
         pixels = torch.tensor(np.asarray(picture), device=self.device).permute(2, 0, 1)[None]
-        images = Preprocessing(max(size)).normalise(pixels)
+        images = Preprocessing(max(size)).normalise(pixels.flip(3) if mirrored else pixels)
         height, width = (STRIDE * math.ceil(n / math.ceil(n / _PIECE)) for n in (rows, columns))
         strips = (
             torch.cat([self._backbone(piece).maps[0][0] for piece in strip.split(width, 3)], 2)

@@ -12,6 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from lightning_plants.app.learning.features import STRIDE, FrozenMaps, grid_of
 from lightning_plants.app.learning.messages import Example
+from lightning_plants.app.learning.mirroring import CELLS_TO_FIT, mirror_matrix
 from lightning_plants.core.boxes import centres, sizes
 from lightning_plants.core.images import Size
 from lightning_plants.core.losses import divided
@@ -29,7 +30,7 @@ _OBJECT_SIDE = 32  # px, that four in five objects should have
 _POINT_BOX = 0.8  # of the points' spacing
 _LEAST_WINDOW, _MOST_WINDOW = 12, 24  # cells; between them, three of the larger objects
 _BATCH, _ON_AN_OBJECT = 4, 0.7  # windows, and the share that is sure to show one
-_COMPONENTS, _PCA_CELLS, _LR = 128, 6000, 6e-3
+_COMPONENTS, _PCA_CELLS, _LR = 256, 6000, 6e-3
 _GROWTH = 5
 _FEWEST_STEPS, _STEPS_A_PHOTO, _MOST_STEPS = 400, 30, 1000
 
@@ -97,11 +98,12 @@ class Finder:
         )
         self.outgrown_at: int = earlier.outgrown_at if self._goes_on else _GROWTH * len(examples)
         self._neck = PcaNeck([FeatureSpec(maps.channels, STRIDE)], _COMPONENTS)
-        options: Any = {"width": 64, "depth": 3, "dropout": 0.3, "nms_iou": 0.4}
+        options: Any = {"width": 64, "depth": 3, "dropout": 0.5, "nms_iou": 0.4}
         self._head = AgnosticHead(self._neck.feature_specs, len(self.names), **options)
         self._known: dict[Frame, Tensor] = {}  # the narrowed maps of its examples
+        self._mirror = torch.eye(_COMPONENTS)
         if self._goes_on:
-            self._neck, self._known = earlier._neck, earlier._known
+            self._neck, self._known, self._mirror = earlier._neck, earlier._known, earlier._mirror
             self._head.load_state_dict(earlier._head.state_dict())
 
     def boxes(self, example: Example) -> np.ndarray:
@@ -113,8 +115,8 @@ class Finder:
     def _scale(self, size: Size) -> np.ndarray:
         return np.tile(np.multiply(grid_of(size, self.side), STRIDE) / size, 2)
 
-    def _narrowed(self, frame: Frame, size: Size) -> Tensor:
-        return self._neck([self._maps(frame, size, self.side)[None]])[0][0]
+    def _narrowed(self, frame: Frame, size: Size, mirrored: bool = False) -> Tensor:
+        return self._neck([self._maps(frame, size, self.side, mirrored)[None]])[0][0]
 
     def _fit_neck(self) -> Iterator[None]:
         cells, chosen = [], evenly(self._examples, 24)
@@ -125,10 +127,21 @@ class Finder:
         self._neck.fit_to_cells([torch.cat(cells)])
         self._neck.to(self._maps.device)
 
+    def _fit_mirror(self) -> Iterator[None]:
+        flipped, mirrored = [], []
+        for frame, size, *_ in self._examples:
+            flipped.append(self._narrowed(frame, size).flip(2).flatten(1).T)
+            mirrored.append(self._narrowed(frame, size, mirrored=True).flatten(1).T)
+            yield
+            if sum(map(len, flipped)) >= CELLS_TO_FIT:
+                break
+        self._mirror = mirror_matrix(torch.cat(flipped), torch.cat(mirrored))
+
     def learn(self) -> Iterator[None]:
         """Train, and yield often, so that photos can be answered meanwhile."""
         if not self._goes_on:
             yield from self._fit_neck()
+            yield from self._fit_mirror()
         device, known, self._known, photos = self._maps.device, self._known, {}, []
         head = self._head.to(device).to(memory_format=torch.channels_last)
         for example in self._examples:
@@ -143,10 +156,10 @@ class Finder:
         steps = min(_MOST_STEPS, _FEWEST_STEPS + _STEPS_A_PHOTO * len(photos) * (not self._goes_on))
         optimizer = torch.optim.AdamW(head.parameters(), _LR, weight_decay=0.05, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _LR, steps, pct_start=0.1)
-        window = self._window
+        window, mirror = self._window, self._mirror
         for _ in range(steps):
             maps, *objects = zip(
-                *(_cut(*random.choice(photos), window) for _ in range(_BATCH)), strict=True
+                *(_cut(*random.choice(photos), window, mirror) for _ in range(_BATCH)), strict=True
             )
             batch = torch.stack(maps).contiguous(memory_format=torch.channels_last)
             targets = Targets(
@@ -176,7 +189,9 @@ class Finder:
         return {"objects": list(objects.values()), "classes": [], "unknown": False}
 
 
-def _cut(maps: Tensor, boxes: Tensor, labels: Tensor, window: int) -> tuple[Tensor, ...]:
+def _cut(
+    maps: Tensor, boxes: Tensor, labels: Tensor, window: int, mirror: Tensor
+) -> tuple[Tensor, ...]:
     """A random window of a map, perhaps mirrored; its boxes, their labels, and which are real."""
     lengths = maps.shape[2], maps.shape[1]
     if len(boxes) and random.random() < _ON_AN_OBJECT:
@@ -192,7 +207,8 @@ def _cut(maps: Tensor, boxes: Tensor, labels: Tensor, window: int) -> tuple[Tens
     maps = F.pad(maps, (0, window - maps.shape[2], 0, window - maps.shape[1]))
     inside = (boxes - torch.tensor([x, y, x, y]) * STRIDE).clamp(0, side)
     if random.random() < 0.5:
-        maps, inside[:, [0, 2]] = maps.flip(2), side - inside[:, [2, 0]]
+        maps = torch.einsum("chw,cd->dhw", maps.flip(2), mirror)
+        inside[:, [0, 2]] = side - inside[:, [2, 0]]
     is_seen = sizes(inside).prod(1) > 0.4 * sizes(boxes).prod(1).clamp(max=side**2)
     real = torch.ones(int(is_seen.sum()), dtype=torch.bool)
     return (
