@@ -14,6 +14,7 @@ model:
     pretrained: true
     lr: 0.004
     backbone_lr_scale: 0.5
+    freeze: 0.1
     length: 48
     scratch_factor: 2
 
@@ -23,7 +24,7 @@ data:
     image_size: null
     window: auto
     batch_size: 8
-    augment: [flip, quarter_turn, crop, saturation, exposure]
+    augment: [flip, crop, mosaic, hue, saturation, exposure]
 
 trainer:
   gradient_clip_val: 10.0
