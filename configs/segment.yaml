@@ -29,6 +29,12 @@ data:
 trainer:
   gradient_clip_val: 10.0
 
+# With fewer steps, a set of a few photos ends before its rare classes are learnt.
+small_objects:
+  model:
+    init_args:
+      least_steps: 480
+
 # Laid over the others for several classes of large objects, unless you name a part of the model:
 # frozen DINOv2-S features, computed once, under a head that outlines objects apart from naming them.
 large_objects:

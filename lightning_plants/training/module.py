@@ -71,6 +71,7 @@ class PlantModule(ModelModule):
             images get half of them, down to a fifth.
         megapixels: With `length`: a small set gets up to three times the epochs, until the model
             has trained on this many million pixels.
+        least_steps: Likewise, until it has taken this many steps on one device.
         score_training: Score this many training images with each validation too, unaugmented.
         scratch_factor: On `length`, where the backbone starts from random weights.
         metrics: Further torchmetrics by name, which are logged as val/<name> and test/<name>.
@@ -115,6 +116,7 @@ class PlantModule(ModelModule):
         metrics: dict[str, Metric] | None = None,
         classes: list[str] | None = None,
         image_size: int | None = None,
+        least_steps: int = 0,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(ignore="metrics")
@@ -124,6 +126,7 @@ class PlantModule(ModelModule):
         for name in ("lr", "weight_decay", "backbone_lr_scale", "score_training", "megapixels"):
             check_range(f"--model.{name}", self.hparams[name], 0)
         check_range("--model.length", length, 1)
+        check_range("--model.least_steps", least_steps, 0)
         require(0 <= momentum < 1, f"--model.momentum is {momentum}. Give 0 or more, under 1.")
         require(
             0 < scratch_factor < 1000,
@@ -183,8 +186,9 @@ class PlantModule(ModelModule):
             return epochs_for(self.length, len(getattr(loader, "dataset", loader)))
         images = len(data.examples("train"))
         epochs, side = epochs_for(self.length, images), data.window or data.preprocessing.image_size
-        pixels = images * data.draws_each * side**2
-        return min(max(epochs, round(self.hparams["megapixels"] * 1e6 / pixels)), 3 * epochs)
+        for_pixels = self.hparams["megapixels"] * 1e6 / side**2
+        draws = max(for_pixels, self.hparams["least_steps"] * data.batch_size)
+        return min(max(epochs, round(draws / (images * data.draws_each))), 3 * epochs)
 
     @LightningModule.trainer.setter  # type: ignore[attr-defined]
     def trainer(self, trainer: Trainer | None) -> None:

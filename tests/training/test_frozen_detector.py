@@ -149,10 +149,13 @@ def test_small_objects_are_mirrored_only_if_training_mirrors_them(cli, tmp_path,
     assert model["head_options"].get("mirrors", False) == (augment == "[flip]")
 
 
-@pytest.mark.parametrize(("megapixels", "epochs"), [(0, 8), (0.3, 12), (500, 24)])
-def test_a_small_set_trains_until_it_has_shown_enough_pixels(tmp_path, megapixels, epochs):
-    data = lp.PlantData(root=str(yolo_folder(tmp_path / "data")), image_size=64)
-    module = lp.Detector("vit_tiny_mae", length=4, megapixels=megapixels)
+@pytest.mark.parametrize(
+    ("megapixels", "steps", "epochs"),
+    [(0, 0, 8), (0.3, 0, 12), (500, 0, 24), (0.3, 45, 15), (0.3, 3, 12)],
+)
+def test_a_small_set_trains_until_it_has_had_enough(tmp_path, megapixels, steps, epochs):
+    data = lp.PlantData(root=str(yolo_folder(tmp_path / "data")), image_size=64, batch_size=2)
+    module = lp.Detector("vit_tiny_mae", length=4, megapixels=megapixels, least_steps=steps)
     data.prepare_for(module.task)
     assert module.chosen_epochs(data) == epochs  # each of six images of 4,096 pixels
 
