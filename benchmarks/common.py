@@ -155,9 +155,12 @@ def equal_model(class_names: list[str], size: int) -> Model:
 
 
 def fast_model(class_names: list[str], size: int) -> Model:
-    """An untrained `detect_fast`."""
+    """An untrained `detect_fast` that finds nothing, as the untrained peers do."""
     settings = read_config(shipped()["detect_fast"])["model"]["init_args"] | {"pretrained": False}
-    return lp.Detector(**settings, classes=class_names, image_size=size).model
+    model = lp.Detector(**settings, classes=class_names, image_size=size).model
+    # With some random weights, thousands of cells would pass for objects.
+    model.get_parameter("head.classes.weight").data.zero_()
+    return model
 
 
 def check_equal_macs(model: Model, peer_macs: int) -> None:
