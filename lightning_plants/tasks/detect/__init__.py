@@ -84,7 +84,8 @@ class Detect(Task):
             evaluation.samples[place].size,
         )
         kept = found[found.scores >= evaluation.metric.threshold]
-        return self.result_class().of(kept, model.class_names, size=size)
+        kind: Any = self.result_class()
+        return kind.of(kept, model.class_names, size=size)
 
     def saliency_target(self, output: Any, label: int | None) -> Tensor:
         return (output.scores if label is None else output.scores[output.labels == label]).sum()
