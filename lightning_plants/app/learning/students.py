@@ -101,7 +101,6 @@ class Finder:
         options: Any = {"width": 64, "depth": 3, "dropout": 0.5, "nms_iou": 0.4}
         self._head = AgnosticHead(self._neck.feature_specs, len(self.names), **options)
         self._known: dict[Frame, Tensor] = {}  # the narrowed maps of its examples
-        self._mirror = torch.eye(_COMPONENTS)
         if self._goes_on:
             self._neck, self._known, self._mirror = earlier._neck, earlier._known, earlier._mirror
             self._head.load_state_dict(earlier._head.state_dict())
