@@ -139,14 +139,18 @@ def test_the_other_configs_choose_too(cli, tmp_path, config, names, head):
     assert model["head"] == head and ("dinov2" in model["backbone"]) == (head == "agnostic_masks")
 
 
-@pytest.mark.parametrize("augment", ["[flip]", "[hue]"])
-def test_small_objects_are_mirrored_only_if_training_mirrors_them(cli, tmp_path, augment):
+@pytest.mark.parametrize("config", ["detect", "count", "segment"])
+def test_without_flips_a_design_loses_its_mirrored_look_and_nothing_else(cli, tmp_path, config):
     root = yolo_folder(tmp_path / "data")
     for label in root.glob("labels/*/*"):
-        write(label, "0 0.5 0.5 0.05 0.05\n")
-    options = "--data.root", root, "--data.augment", augment, "--print_config"
-    model = yaml.safe_load(cli("fit", "-c", "detect", *options))["model"]["init_args"]
-    assert model["head_options"].get("mirrors", False) == (augment == "[flip]")
+        write(label, "0 0.5 0.5 0.55 0.5 0.55 0.55\n")
+    fit = "fit", "-c", config, "--data.root", root, "--print_config", "--data.augment"
+    flipped, plain = (
+        yaml.safe_load(cli(*fit, augment))["model"]["init_args"] for augment in ("[flip]", "[hue]")
+    )
+    assert flipped["head_options"].pop("mirrors", False) == (config != "segment")
+    assert not plain["head_options"].pop("mirrors", False)
+    assert plain == flipped
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,8 @@ def chosen_layers(request: Request, config: Any) -> tuple[list[dict[str, Any]], 
             sections = {section: run.config[section] for section in ("model", "data")}
             return [{"model": {"init_args": cleared}}, sections], []
     if not block:
-        return [], []
+        is_open = not model.weights and _leaves_design_open(request)
+        return _unmirrored(request.recipes[0].settings, arguments.augment) if is_open else [], []
     if model.weights:  # whose design is settled, and would be spoilt by the other's rates
         saved = ModelFile.read(model.weights)
         is_large = (saved.architecture.backbone, saved.architecture.head) == large
@@ -83,8 +84,16 @@ def chosen_layers(request: Request, config: Any) -> tuple[list[dict[str, Any]], 
     )
     if size:  # the block's own is the least
         return _at_size(block, max(size, own.get("data.image_size") or 0)), remarks
-    # It predicts on mirror images too, which a user who does not train on them would not want.
-    return [request.recipes[0].small_objects] if "flip" in arguments.augment else [], remarks
+    small = request.recipes[0].small_objects
+    return [small, *_unmirrored(small, arguments.augment)], remarks
+
+
+def _unmirrored(settings: dict[str, Any], augment: Sequence[str]) -> list[dict[str, Any]]:
+    """A layer that keeps these settings' head from mirror images, unless training has them."""
+    options = settings.get("model", {}).get("init_args", {}).get("head_options") or {}
+    if "flip" in augment or not options.get("mirrors"):
+        return []
+    return [{"model": {"init_args": {"head_options": options | {"mirrors": False}}}}]
 
 
 def _at_size(block: dict[str, Any], size: int) -> list[dict[str, Any]]:
