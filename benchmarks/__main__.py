@@ -12,6 +12,7 @@ ROWS = {
     "classifier_training": "ShuffleNetV2 beside torchvision's",
     "mae_training": "a masked autoencoder beside transformers'",
     "rcnn_training": "Faster R-CNN beside torchvision's",
+    "wide_photos": "`semantic` on 2:1 photos, beside itself with padding",
     "onnx_latency": "one image in ONNX Runtime, beside YOLO26n",
     "photos_to_csv": "12 MP photos to a CSV file, beside Ultralytics at equal MACs",
     "mosaic_speed": "a GeoTIFF to a table, beside DeepForest and SAHI",
