@@ -46,6 +46,7 @@ def main() -> None:
     for seed in range(args.repeats):
         for figure in row.measure(args, seed):
             repeats.setdefault(figure.title, []).append(figure)
+            print(f"{figure.title}: {figure.value:.3g} and {figure.peer_value:.3g}", flush=True)
     print(f"\nMedians of {args.repeats}, with their ranges:")
     for title, figures in repeats.items():
         value, peer_value, gain = (
