@@ -145,9 +145,11 @@ def test_without_flips_a_design_loses_its_mirrored_look_and_nothing_else(cli, tm
     for label in root.glob("labels/*/*"):
         write(label, "0 0.5 0.5 0.55 0.5 0.55 0.55\n")
     fit = "fit", "-c", config, "--data.root", root, "--print_config", "--data.augment"
-    flipped, plain = (
-        yaml.safe_load(cli(*fit, augment))["model"]["init_args"] for augment in ("[flip]", "[hue]")
+    flipped, plain, bare = (
+        yaml.safe_load(cli(*fit, augment))["model"]["init_args"]
+        for augment in ("[flip]", "[hue]", "null")
     )
+    assert bare == plain
     assert flipped["head_options"].pop("mirrors", False) == (config != "segment")
     assert not plain["head_options"].pop("mirrors", False)
     assert plain == flipped

@@ -88,10 +88,10 @@ def chosen_layers(request: Request, config: Any) -> tuple[list[dict[str, Any]], 
     return [small, *_unmirrored(small, arguments.augment)], remarks
 
 
-def _unmirrored(settings: dict[str, Any], augment: Sequence[str]) -> list[dict[str, Any]]:
+def _unmirrored(settings: dict[str, Any], augment: Sequence[str] | None) -> list[dict[str, Any]]:
     """A layer that keeps these settings' head from mirror images, unless training has them."""
     options = settings.get("model", {}).get("init_args", {}).get("head_options") or {}
-    if "flip" in augment or not options.get("mirrors"):
+    if "flip" in (augment or ()) or not options.get("mirrors"):
         return []
     return [{"model": {"init_args": {"head_options": options | {"mirrors": False}}}}]
 
