@@ -149,6 +149,12 @@ def fit(config: str, *options: str, out: Path | None = None, **settings: Any) ->
         return Run(json.loads((run / "metrics.json").read_text()), RunFolder(run).history_rows())
 
 
+def short_run(steps: int) -> dict[str, int]:
+    """Settings of `fit` for three epochs of so many steps, which give a steady rate."""
+    short = {"max_epochs": 3, "limit_train_batches": steps, "limit_val_batches": 1}
+    return {f"trainer__{name}": value for name, value in short.items()}
+
+
 def equal_model(class_names: list[str], size: int) -> Model:
     """An untrained detector with the MACs of YOLOv5s."""
     return Model(Architecture(EQUAL_BACKBONE, "yolo"), class_names, Preprocessing(size)).eval()

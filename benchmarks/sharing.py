@@ -26,9 +26,7 @@ def busy() -> Iterator[None]:
 
 def rates(root: Path, run: Path, steps: int) -> tuple[float, float]:
     """Images a second, in training and in prediction."""
-    short = {"max_epochs": 3, "limit_train_batches": steps, "limit_val_batches": 1}
-    settings = {f"trainer__{name}": value for name, value in short.items()}
-    trained = common.fit("detect_fast", out=run, data__root=root, **settings)
+    trained = common.fit("detect_fast", out=run, data__root=root, **common.short_run(steps))
     photos = [sample.path for sample in lp.read_dataset(root).samples[:_PHOTOS]]
     (model := lp.load(run)).predict(photos[:8])
     started = time.perf_counter()

@@ -21,9 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def measure(args: argparse.Namespace, seed: int) -> Iterator[Figure]:
-    short = {"max_epochs": 3, "limit_train_batches": args.steps, "limit_val_batches": 1}
-    settings = {f"trainer__{name}": value for name, value in short.items()}
-    settings |= {"data__root": args.root, "seed_everything": seed}
+    settings = common.short_run(args.steps) | {"data__root": args.root, "seed_everything": seed}
     fit = partial(common.fit, "semantic", *args.fit_options, **settings)
     padded = fit(data__resize="letterbox").steady_rate
     yield Figure("Images a second, by default", fit().steady_rate, padded)
